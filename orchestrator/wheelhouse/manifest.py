@@ -74,6 +74,13 @@ class EmulationRecord(_Record):
     """Its name and version, such as `rocjitsu 0.2.0`."""
 
 
+class KernelsRecord(_Record):
+    """How many of the wheel's kernels a test job launched. All instances of a template count as one."""
+
+    launched: int
+    total: int
+
+
 class TestRecord(_Record):
     status: Literal["passed", "failed"]
     sha256: str
@@ -83,9 +90,13 @@ class TestRecord(_Record):
     emulated: EmulationRecord | None = None
     ran_on: str = ""
     """Both of those in words, such as `gfx942` or `emulated gfx942 (rocjitsu 0.2.0)`."""
+    kernels: KernelsRecord | None = None
+    """None where launches could not be observed."""
     image: str | None = None
     requirements: list[str] = []
     conda: list[str] = []
+    other_gpus: list["TestRecord"] = []
+    """The job's earlier passes on other GPUs, which remain evidence for those."""
 
 
 class SmokeRecord(_Record):
