@@ -14,7 +14,7 @@ from orchestrator.support import console, files
 from orchestrator.support.errors import RocwheelError, WorkError
 from orchestrator.wheelhouse.artifacts import uploadable
 from orchestrator.wheelhouse.folder import Wheelhouse
-from orchestrator.wheelhouse.manifest import KeptFile, Provenance, SmokeRecord, WheelRecord
+from orchestrator.wheelhouse.manifest import KeptFile, Origin, Provenance, SmokeRecord, WheelRecord
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class BuildReport:
 
     plan: Plan
     source: Source
+    origins: Mapping[str, Origin]
+    """By the cell's id."""
     wheelhouse: Wheelhouse
     run_started: float
     wheel_names: dict[str, tuple[str, str]]
@@ -93,8 +95,9 @@ class BuildReport:
     def _commit(self, record: WheelRecord, sources: dict[str, Path]) -> bool:
         """Return False if a newer run's result stays in its place."""
         record.run_started = self.run_started
+        record.origin = self.origins[record.cell]
         if checkout := self.source.checkout:
-            state = {"commit": checkout.head or None, "dirty": checkout.is_dirty}
+            state = {"commit": checkout.head or None, "dirty": bool(record.origin.uncommitted)}
             record.built_with = record.built_with.model_copy(update=state)
         is_committed = self.wheelhouse.commit_unless_overtaken(record, sources)
         self._recorded.add(record.cell)

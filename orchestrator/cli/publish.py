@@ -19,6 +19,7 @@ from orchestrator.support import console
     help="Write a static index here, instead of to the matrix's destinations.",
 )
 @click.option("--allow-stubs", is_flag=True, help="Accept wheels that were linked against a stub.")
+@click.option("--allow-dirty", is_flag=True, help="Accept wheels that were built with uncommitted changes.")
 @click.option(
     "--upload",
     is_flag=True,
@@ -31,6 +32,7 @@ def command(
     output: Path,
     folder: Path | None,
     allow_stubs: bool,
+    allow_dirty: bool,
     upload: bool,
 ) -> None:
     """Check the built wheels as a set, then publish them.
@@ -48,15 +50,16 @@ def command(
 
     plan = plan_from(matrix_file)
     settings = plan.publish
-    if settings and settings.allow_stubs:
-        allow_stubs = True
+    if settings:
+        allow_stubs |= settings.allow_stubs
+        allow_dirty |= settings.allow_dirty
     if folder:
         check_tag = settings is None or settings.check_tag
         settings = Publish.model_validate({"index": str(folder.absolute()), "check-tag": check_tag})
     if settings:
-        settings = settings.model_copy(update={"allow_stubs": allow_stubs})
+        settings = settings.model_copy(update={"allow_stubs": allow_stubs, "allow_dirty": allow_dirty})
     # --only chooses wheels. Each of those must still have passed all of its tests.
-    cells, wheelhouse = plan.only(only).cells, Wheelhouse(output)
+    cells, wheelhouse = plan.only(only).cells, Wheelhouse(output, plan.file)
     sent = [cell.id for cell in cells if settings and settings.takes(cell.axes)]
     if rows := evidence.evidence_rows(wheelhouse.read(), sent):
         console.table(evidence.HEADER, rows)

@@ -22,7 +22,6 @@ class Repository:
     """The commit; empty before the first."""
     branch: str
     refs: str
-    is_dirty: bool
     changed: tuple[str, ...]
     """The tracked files that count as changed in a copy."""
     shallow: str
@@ -37,8 +36,11 @@ class Repository:
         """Return all that git in a copy can tell. The refs stand for the objects that they lead to."""
         return [self.head, self.branch, self.refs, self.shallow, self.changed, self.tracked]
 
+    def describe(self) -> str:
+        return git_text(self.folder, "describe", "--tags", "--always", "--abbrev=12").strip()
+
     def is_cut_off_from_its_tags(self) -> bool:
-        return bool(self.shallow) and not _git(self.folder, "describe", "--tags")
+        return bool(self.shallow) and not git_text(self.folder, "describe", "--tags")
 
     def write_metadata(self, copy: Path, locate: Callable[[Path], str]) -> None:
         """Give `copy` a .git that has no remotes and borrows the objects, which are mounted read-only."""
@@ -62,11 +64,11 @@ class Repository:
 
         The copy lacks the user's filters, such as Git LFS, and rocwheel's own patches are no edit either.
         """
-        modified = _git(copy, "ls-files", "-z", "--modified", with_users_settings=False).split("\0")
+        modified = git_text(copy, "ls-files", "-z", "--modified", with_users_settings=False).split("\0")
         if hidden := set(modified) - {"", *self.changed}:
             names = os.fsencode("\0".join(sorted(hidden)) + "\0")
             arguments = ("update-index", "-z", "--assume-unchanged", "--stdin")
-            _git(copy, *arguments, check=True, with_users_settings=False, stdin=names)
+            git_text(copy, *arguments, check=True, with_users_settings=False, stdin=names)
 
 
 def enclosing_checkout(folder: Path) -> Path | None:
@@ -74,7 +76,7 @@ def enclosing_checkout(folder: Path) -> Path | None:
     for top in (folder, *folder.parents):
         if not is_repository(top):
             continue
-        if top != folder and has_git() and _git(top, "check-ignore", "--", f"{folder}/"):
+        if top != folder and has_git() and git_text(top, "check-ignore", "--", f"{folder}/"):
             return None
         return top
     return None
@@ -86,10 +88,10 @@ def is_repository(folder: Path) -> bool:
         return False
     if not has_git():
         return True
-    if not _git(folder, "rev-parse", "--resolve-git-dir", ".git"):
+    if not git_text(folder, "rev-parse", "--resolve-git-dir", ".git"):
         return False
-    head = _git(folder, "rev-parse", "--verify", "--quiet", "HEAD").strip()
-    return not head or bool(_git(folder, "cat-file", "-t", head))
+    head = git_text(folder, "rev-parse", "--verify", "--quiet", "HEAD").strip()
+    return not head or bool(git_text(folder, "cat-file", "-t", head))
 
 
 def is_under_git(folder: Path) -> bool:
@@ -99,7 +101,15 @@ def is_under_git(folder: Path) -> bool:
         return False
     if top == folder or not has_git():
         return True
-    return bool(_git(top, "--literal-pathspecs", "ls-files", "--", str(folder), check=True))
+    return bool(git_text(top, "--literal-pathspecs", "ls-files", "--", str(folder), check=True))
+
+
+def commit_of(folder: Path) -> str | None:
+    """Return the commit of the checkout that holds the folder, without reading its files."""
+    top = enclosing_checkout(folder)
+    if top is None or not has_git():
+        return None
+    return git_text(top, "rev-parse", "--verify", "--quiet", "HEAD").strip() or None
 
 
 def has_git() -> bool:
@@ -108,19 +118,18 @@ def has_git() -> bool:
 
 def read_repository(folder: Path) -> Repository:
     objects, shallow = _git_paths(folder, "objects", "shallow")
-    status = _git(folder, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    status = git_text(folder, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
     changed = tuple(entry[3:] for entry in status.split("\0") if entry)
     head, _, commit_time = (
-        _git(folder, "log", "-1", "--no-show-signature", "--format=%H %ct").strip().partition(" ")
+        git_text(folder, "log", "-1", "--no-show-signature", "--format=%H %ct").strip().partition(" ")
     )
-    counts = _git(folder, "count-objects", "-v") if (objects / "info/alternates").exists() else ""
+    counts = git_text(folder, "count-objects", "-v") if (objects / "info/alternates").exists() else ""
     borrowed = [line.partition(": ")[2] for line in counts.splitlines() if line.startswith("alternate")]
     return Repository(
         folder=folder,
         head=head,
-        branch=_git(folder, "symbolic-ref", "-q", "HEAD").strip(),
-        refs=_git(folder, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", "refs/heads"),
-        is_dirty=bool(changed),
+        branch=git_text(folder, "symbolic-ref", "-q", "HEAD").strip(),
+        refs=git_text(folder, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", "refs/heads"),
         changed=changed,
         shallow=shallow.read_text() if shallow.exists() else "",
         commit_time=int(commit_time) if commit_time else None,
@@ -133,7 +142,7 @@ def read_repository(folder: Path) -> Repository:
 def _kept_settings(folder: Path) -> str:
     # Without the submodules' addresses, which can hold credentials, git would call them not initialised.
     text = "[submodule]\nactive = .\n"
-    for line in _git(folder, "config", "--get-regexp", _KEPT_SETTINGS).splitlines():
+    for line in git_text(folder, "config", "--get-regexp", _KEPT_SETTINGS).splitlines():
         name, has_value, value = line.partition(" ")
         section, key = name.split(".")
         # To git, a key without a value means true.
@@ -142,7 +151,7 @@ def _kept_settings(folder: Path) -> str:
 
 
 def _listed(folder: Path, *options: str) -> tuple[str, ...]:
-    names = _git(folder, "ls-files", "-z", *options, check=True).split("\0")
+    names = git_text(folder, "ls-files", "-z", *options, check=True).split("\0")
     # A file with a merge conflict is listed several times.
     return tuple(dict.fromkeys(name for name in names if name))
 
@@ -150,13 +159,20 @@ def _listed(folder: Path, *options: str) -> tuple[str, ...]:
 def _git_paths(folder: Path, *names: str) -> list[Path]:
     options = [word for name in names for word in ("--git-path", name)]
     return [
-        (folder / line).resolve() for line in _git(folder, "rev-parse", *options, check=True).splitlines()
+        (folder / line).resolve() for line in git_text(folder, "rev-parse", *options, check=True).splitlines()
     ]
 
 
-def _git(
+def git_text(
     folder: Path, *arguments: str, check: bool = False, with_users_settings: bool = True, stdin: bytes = b""
 ) -> str:
+    output = git_bytes(folder, *arguments, check=check, with_users_settings=with_users_settings, stdin=stdin)
+    return os.fsdecode(output)
+
+
+def git_bytes(
+    folder: Path, *arguments: str, check: bool = False, with_users_settings: bool = True, stdin: bytes = b""
+) -> bytes:
     # A git hook that calls rocwheel has variables set that point at its own repository.
     env = {
         name: value for name, value in os.environ.items() if not name.startswith("GIT_") or "CONFIG" in name
@@ -171,4 +187,4 @@ def _git(
     if check and done.returncode:
         hint = "Fix the repository, so that `git status` works there."
         raise InputError(f"git cannot read {folder}.", hint, output=os.fsdecode(done.stderr).strip())
-    return os.fsdecode(done.stdout)
+    return done.stdout

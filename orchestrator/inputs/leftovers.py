@@ -1,13 +1,19 @@
 """Recognises what earlier builds left among the sources, by the marks of the tools that made it."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
+
+from orchestrator.wheelhouse.folder import is_manifest
 
 # Of CMake, Meson, scikit-build, conda, and any tool that follows the Cache Directory Tagging Specification.
 _MARKS = ("CMakeCache.txt", "meson-private", "cmake-install", "conda-meta", "CACHEDIR.TAG")
 _SETUPTOOLS_FOLDERS = ("lib.linux-", "temp.linux-", "bdist.linux-")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
+_IN_A_WHEELHOUSE = re.compile(r"manifest\.json|(logs|artifacts|shards|test-results)/.*|[^/]+/[^/]+\.whl")
+_INDEX_MARK = "rocwheel-index.json"
+_IN_AN_INDEX = re.compile(r"index\.html|rocwheel-.*\.json|.*\.whl|.*\.whl\.metadata")
 
 
 def is_generated(folder: Path) -> bool:
@@ -38,6 +44,32 @@ def without_build_products(paths: Sequence[Path]) -> list[Path]:
         if not is_compiled_here and path.name != "CMakeCache.txt":
             kept.append(path)
     return kept
+
+
+def is_part_of_wheelhouse(path: Path, wheelhouse: Path) -> bool:
+    if not path.is_relative_to(wheelhouse):
+        return False
+    return bool(_IN_A_WHEELHOUSE.fullmatch(str(path.relative_to(wheelhouse))))
+
+
+def without_wheelhouses(paths: Sequence[Path]) -> list[Path]:
+    """Drop what other runs have written into their output folders, whatever those are called."""
+    kept = list(paths)
+    for manifest in filter(is_manifest, paths):
+        kept = [path for path in kept if not is_part_of_wheelhouse(path, manifest.parent)]
+    return kept
+
+
+def files_of_indexes(names: Collection[str]) -> set[str]:
+    """Return those of the files that `publish` writes. An index may share its folder with other files."""
+    written: set[str] = set()
+    for mark in (name for name in names if Path(name).name == _INDEX_MARK):
+        index = Path(mark).parent
+        inside = [Path(name) for name in names if Path(name).is_relative_to(index)]
+        projects = {path.parent for path in inside if path.suffix == ".whl" and index in path.parents[2:3]}
+        folders = {index, *projects, *(project.parent for project in projects)}
+        written.update(str(p) for p in inside if p.parent in folders and _IN_AN_INDEX.fullmatch(p.name))
+    return written
 
 
 def _is_setuptools_copy(lib: Path) -> bool:

@@ -4,15 +4,12 @@ In a checkout, git says which. In an unpacked archive nothing says what was comm
 match it, so a build sees every file there, as `pip wheel .` does. What earlier builds left stays out.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.inputs import git, leftovers
 from orchestrator.support import console
 from orchestrator.support.errors import InputError
-
-_WRITTEN_BY_ROCWHEEL = re.compile(r"manifest\.json|(logs|artifacts|test-results)/.*|[^/]+/[^/]+\.whl")
 
 
 class Listing:
@@ -30,7 +27,8 @@ class Listing:
         tracked = [folder / name for name in repository.tracked]
         untracked = [folder / name for name in repository.untracked]
         paths = [path for path in tracked if not self._is_written_by_this_run(path)]
-        paths += [path for path in untracked if not self._is_leftover(path.parent)]
+        untracked = [path for path in untracked if not self._is_leftover(path.parent)]
+        paths += leftovers.without_wheelhouses(untracked)
         for path in paths:
             if path.is_symlink() or not path.is_dir():
                 self.paths.add(path)
@@ -46,7 +44,8 @@ class Listing:
     def add_archive(self, folder: Path) -> None:
         """Add all the files in a folder, whatever git would ignore."""
         try:
-            self.paths.update(leftovers.without_build_products(list(self._walk(folder))))
+            paths = leftovers.without_wheelhouses(list(self._walk(folder)))
+            self.paths.update(leftovers.without_build_products(paths))
         except PermissionError as failure:
             raise unreadable(Path(failure.filename)) from None
 
@@ -69,10 +68,7 @@ class Listing:
         return self.repositories[folder]
 
     def _is_written_by_this_run(self, path: Path) -> bool:
-        for output in self._outputs:
-            if path.is_relative_to(output) and _WRITTEN_BY_ROCWHEEL.fullmatch(str(path.relative_to(output))):
-                return True
-        return False
+        return any(leftovers.is_part_of_wheelhouse(path, output) for output in self._outputs)
 
     def _is_leftover(self, folder: Path) -> bool:
         """Return whether the folder is, or lies in, an output, a cache or a virtual environment."""

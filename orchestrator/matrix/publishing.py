@@ -78,6 +78,7 @@ class Publish(Section):
         "A PyPI-compatible server: `true` for PyPI, an upload address, or settings.", None
     )
     allow_stubs: bool = key("Publish wheels that were linked against a stub.", False)
+    allow_dirty: bool = key("Publish wheels that were built from other files than their commit has.", False)
     check_tag: bool = key("Refuse wheels whose version is not the one that the release's tag names.", True)
 
     @property

@@ -1,6 +1,7 @@
 """The publish job: check, index, upload, report."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from orchestrator.matrix.plan import Plan, PublishJob
@@ -33,14 +34,14 @@ class Destination(Protocol):
         """Return lines that tell how to install from it."""
 
 
-def publish(plan: Plan, wheelhouse: Wheelhouse, *, upload: bool) -> None:
+def publish(plan: Plan, wheelhouse: Wheelhouse, *, upload: bool, from_folder: Path | None = None) -> None:
     """Publish the plan's cells. Without `upload`, do all the checks and write nothing."""
     settings = plan.publish
     if settings is None:
         hint = "Add one, or write a static index with `rocwheel publish --index FOLDER`."
         raise InputError(f"{plan.file} has no `publish` section.", hint)
 
-    wheels = checked_release(plan, wheelhouse, allow_stubs=settings.allow_stubs)
+    wheels = checked_release(plan, wheelhouse, settings, from_folder)
     destinations = _open_destinations(plan, settings, wheels, upload=upload)
     _check_destinations_and_tag(plan, settings, wheels, destinations)
 

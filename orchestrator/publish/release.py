@@ -9,10 +9,13 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from orchestrator.inputs.origins import Origins, out_of_date, unchecked
 from orchestrator.matrix.plan import Cell, Plan, TestJob
+from orchestrator.matrix.publishing import Publish
 from orchestrator.rocm import targets
 from orchestrator.support import console
 from orchestrator.support.errors import InputError, WorkError
+from orchestrator.wheel.findings import some
 from orchestrator.wheel.formats.metadata import Fields, WheelName, read_wheel_metadata
 from orchestrator.wheelhouse.folder import Wheelhouse
 from orchestrator.wheelhouse.manifest import TestRecord, WheelRecord
@@ -56,10 +59,13 @@ def refusal(problems: Sequence[Problem]) -> WorkError:
     return WorkError("\n  ".join(["Nothing was published.", *causes]), "\n".join(hints))
 
 
-def checked_release(plan: Plan, wheelhouse: Wheelhouse, *, allow_stubs: bool) -> list[Wheel]:
+def checked_release(
+    plan: Plan, wheelhouse: Wheelhouse, settings: Publish, from_folder: Path | None
+) -> list[Wheel]:
     """Return one wheel for each cell, or raise an error that lists all that is wrong with the set."""
     wheels: dict[Path, Wheel] = {}
     records: dict[Cell, WheelRecord] = {}
+    origins = Origins(plan, wheelhouse, from_folder)
     problems = []
     for cell in plan.cells:
         try:
@@ -70,7 +76,10 @@ def checked_release(plan: Plan, wheelhouse: Wheelhouse, *, allow_stubs: bool) ->
             continue
         wheels[path], records[cell] = wheel, record
         wheel.cells.append(cell)
-        problems += _build_problems(cell, wheel, record, allow_stubs=allow_stubs)
+        problems += _build_problems(cell, wheel, record, settings)
+        if change := _change_since_build(cell, wheel, record, origins, is_given=from_folder is not None):
+            hint = f"Build again with `{wheelhouse.build_command()}`."
+            problems.append(Problem(out_of_date(cell.id, change), hint))
     tests = [(job, records[job.cell]) for job in plan.jobs_of("test") if job.cell in records]
     for job, record in tests:
         problems += _test_problems(job, record)
@@ -78,6 +87,8 @@ def checked_release(plan: Plan, wheelhouse: Wheelhouse, *, allow_stubs: bool) ->
     if problems:
         raise refusal(problems)
     _warn_of_weak_evidence(records, tests)
+    if from_folder:
+        _warn_of_other_commits(records, origins)
     return list(wheels.values())
 
 
@@ -103,9 +114,35 @@ def _read_wheel(path: Path, record: WheelRecord, label: str) -> Wheel:
     )
 
 
-def _build_problems(cell: Cell, wheel: Wheel, record: WheelRecord, *, allow_stubs: bool) -> Iterator[Problem]:
+def _change_since_build(
+    cell: Cell, wheel: Wheel, record: WheelRecord, origins: Origins, *, is_given: bool
+) -> str | None:
+    """Return why the checkout would no longer give this wheel, if that is so."""
+    origin = record.origin
+    if origin is None:
+        return None
+    change = origins.changed_settings(cell, origin)
+    # A job with `--from` needs no sources. In CI it has a shallow clone without the files of Git LFS.
+    if change or is_given:
+        return change
+    # A tag that came after the build changes no file. The check of the tag covers all other versions.
+    if wheel.version.is_devrelease and origin.described:
+        now = origins.described(cell)
+        if now and now != origin.described:
+            return f"its version is from {origin.described}, and git now describes the checkout as {now}"
+    return origins.changed_sources(cell, record)
+
+
+def _build_problems(cell: Cell, wheel: Wheel, record: WheelRecord, settings: Publish) -> Iterator[Problem]:
     built = record.built_with
-    if built.stubs and not allow_stubs:
+    if built.dirty and not settings.allow_dirty:
+        names = f": {some(record.origin.uncommitted)}" if record.origin else ""
+        yield Problem(
+            f"{cell.id} was built with uncommitted changes{names}.",
+            "Commit, restore or ignore those files, and build again. "
+            "Or accept them with --allow-dirty or `publish.allow-dirty`.",
+        )
+    if built.stubs and not settings.allow_stubs:
         yield Problem(
             f"{cell.id} was linked against a stub of {', '.join(built.stubs)}.",
             "Build where the real library is, or accept that with --allow-stubs or `publish.allow-stubs`.",
@@ -167,11 +204,21 @@ def _mixed_builds(wheels: Sequence[Wheel]) -> Iterator[Problem]:
             yield Problem(cause, hint)
 
 
+def _warn_of_other_commits(records: dict[Cell, WheelRecord], origins: Origins) -> None:
+    for cell, record in records.items():
+        if change := origins.changed_commit(cell, record):
+            console.warn(out_of_date(cell.id, change))
+
+
 def _warn_of_weak_evidence(
     records: dict[Cell, WheelRecord], tests: Sequence[tuple[TestJob, WheelRecord]]
 ) -> None:
     if dirty := [cell.id for cell, record in records.items() if record.built_with.dirty]:
         console.warn(f"Built with uncommitted changes: {', '.join(dirty)}.")
+    if without_digest := [cell.id for cell, record in records.items() if not record.origin]:
+        console.warn(unchecked(without_digest))
+    if without_git := [cell.id for cell, record in records.items() if not record.built_with.commit]:
+        console.warn(f"Built outside git, so that no commit vouches for it: {', '.join(without_git)}.")
     optional = ((job, record) for job, record in tests if job.test.gpu == "optional")
     if without_gpu := [job.id for job, record in optional if not record.tests[job.id].gpus]:
         console.warn(f"Passed without a GPU: {', '.join(without_gpu)}.")

@@ -15,7 +15,7 @@ from orchestrator.cache.cleaning import remove_leftovers, trim
 from orchestrator.cache.store import cache_limit, cache_root
 from orchestrator.environment.context import JobContext
 from orchestrator.environment.failures import as_user_error
-from orchestrator.inputs.source import Source, read_source
+from orchestrator.inputs.origins import Origins
 from orchestrator.matrix.document import MatrixError
 from orchestrator.matrix.loading import located
 from orchestrator.matrix.plan import BuildJob, Job, Plan, TestJob
@@ -40,7 +40,7 @@ from orchestrator.testing.gpus import allot_gpus
 from orchestrator.testing.job import TestRun, open_test_shell, run_tests
 from orchestrator.testing.report import TestReport
 from orchestrator.wheelhouse.folder import Wheelhouse
-from orchestrator.wheelhouse.manifest import Manifest
+from orchestrator.wheelhouse.manifest import Manifest, Origin
 
 
 def run_jobs(plan: Plan, jobs: Sequence[Job], options: RunOptions) -> int:
@@ -53,7 +53,7 @@ def run_jobs(plan: Plan, jobs: Sequence[Job], options: RunOptions) -> int:
         run = _Run(plan, options, cleanup)
         jobs = _skip_builds_if_untestable(run, jobs)
         builds = [job for job in jobs if isinstance(job, BuildJob)]
-        run.prepare(builds)
+        run.prepare(jobs)
         if options.shell:
             return run.shell(jobs)
         outcomes = run.side_by_side(builds)
@@ -99,9 +99,10 @@ class _Run:
         self._started = time.time()
         self._capacity = Capacity(job_slots())
         self._wheel_names: dict[str, tuple[str, str]] = {}
-        self._wheelhouse = Wheelhouse(options.output.absolute())
+        self._wheelhouse = Wheelhouse(options.output.absolute(), plan.file)
         self._engines = Engines(options.engine)
-        self._sources: dict[str, Source] = {}
+        self._origins = Origins(plan, self._wheelhouse, options.from_folder)
+        self._built_from: dict[str, Origin] = {}
         self._recorded = Manifest()
         self._refusals: dict[str, RocwheelError] = {}
         self._slots_folder = Path()
@@ -124,13 +125,17 @@ class _Run:
             emulator = emulator_for_job(builders, context, context.log(job.id))
             choose_gpu(emulator, job.test, settings.gpu_targets)
 
-    def prepare(self, builds: Sequence[BuildJob]) -> None:
+    def prepare(self, jobs: Sequence[Job]) -> None:
         """Read the sources and choose the engines, and only then touch the wheelhouse."""
+        builds = [job for job in jobs if isinstance(job, BuildJob)]
         for job in builds:
-            self._source(job.shared.project)
+            self._built_from |= {cell.id: self._origins.of(cell.id) for cell in job.cells}
             engine_for(job.shared.builder, self._engines)
+        self._wheelhouse.check_are_ours(cell.id for job in jobs for cell in job.cells)
         if self._options.from_folder:
             self._recorded = self._wheelhouse.take_from(self._options.from_folder)
+        tested = [job.cell for job in jobs if isinstance(job, TestJob) and job.id not in self._refusals]
+        self._origins.check_before_testing([cell for cell in tested if cell.id not in self._built_from])
         remove_leftovers(cache_root())
         if builds:
             self._slots_folder = self._cleanup.enter_context(Cache().scratch())
@@ -173,14 +178,17 @@ class _Run:
                 # Imported late, since only this job needs it.
                 from orchestrator.publish.job import publish
 
-                publish(self._plan, self._wheelhouse, upload=self._options.upload)
+                options = self._options
+                publish(self._plan, self._wheelhouse, upload=options.upload, from_folder=options.from_folder)
         except (RocwheelError, OSError) as raised:
             outcome.failures.append(Failure(job.id, as_user_error(raised, self._plan), ("run", job.id)))
         return outcome
 
     def _build(self, job: BuildJob, outcome: Outcome) -> None:
-        source = self._source(job.shared.project)
-        report = BuildReport(self._plan, source, self._wheelhouse, self._started, self._wheel_names)
+        source = self._origins.source(job.shared.project)
+        report = BuildReport(
+            self._plan, source, self._built_from, self._wheelhouse, self._started, self._wheel_names
+        )
         try:
             with self._capacity.job(), self._building(job, outcome) as tools:
                 build_wheels(job, tools, report)
@@ -209,7 +217,7 @@ class _Run:
         with self._context(job, shared.builder, shared.timeout_minutes) as context:
             context.cleanup.callback(context.log(job.id).show_in_ci, f"{job.id}: set-up")
             outcome.steps = context.steps.runs
-            yield BuildTools(self._plan, job, context, self._source(shared.project), self._recorded)
+            yield BuildTools(self._plan, job, context, self._origins.source(shared.project), self._recorded)
 
     @contextmanager
     def _testing(self, job: TestJob, report: TestReport, outcome: Outcome) -> Iterator[TestRun]:
@@ -218,7 +226,7 @@ class _Run:
         with self._context(job, image_choice(job), job.test.timeout_minutes) as context:
             context.cleanup.callback(context.log(job.id).show_in_ci, job.id)
             outcome.steps = context.steps.runs
-            source = self._source(job.cell.settings.project)
+            source = self._origins.source(job.cell.settings.project)
             yield TestRun(self._plan, job, context, source, report, self._recorded, self._options.from_folder)
 
     @contextmanager
@@ -238,10 +246,3 @@ class _Run:
                 compiler_slots=self._slots_folder,
                 cleanup=cleanup,
             )
-
-    def _source(self, project: str) -> Source:
-        if project not in self._sources:
-            options = self._options
-            outputs = [path.resolve() for path in (options.output, options.from_folder, cache_root()) if path]
-            self._sources[project] = read_source(self._plan.path(project), outputs, self._plan.file.resolve())
-        return self._sources[project]

@@ -2,15 +2,17 @@
 
 import fcntl
 import os
+import shlex
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from orchestrator.matrix.loading import DEFAULT_FILE
 from orchestrator.support import files
 from orchestrator.support.errors import InputError, WorkError
 from orchestrator.wheelhouse.manifest import FORMAT_VERSION, KeptFile, Manifest, TestRecord, WheelRecord
@@ -21,6 +23,14 @@ MANIFEST = "manifest.json"
 @dataclass(frozen=True)
 class Wheelhouse:
     root: Path
+    matrix_file: Path | None = None
+    """The matrix file that it is opened for. Another's wheels are neither used nor replaced."""
+
+    @property
+    def shown_root(self) -> str:
+        """Return the folder as a word for the user's shell."""
+        root = self.root.absolute()
+        return shlex.quote(str(root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root))
 
     @property
     def logs(self) -> Path:
@@ -47,10 +57,27 @@ class Wheelhouse:
             raise InputError(f"{path} was written by a newer rocwheel.", "Upgrade rocwheel.")
         return manifest
 
+    def build_command(self, *cell_ids: str) -> str:
+        """Return the command that builds these cells, or else all, into this folder."""
+        command = "rocwheel build"
+        for cell_id in cell_ids:
+            command += f" --only {shlex.quote(cell_id)}"
+        if self.matrix_file not in (None, Path(DEFAULT_FILE)):
+            command += f" -m {shlex.quote(str(self.matrix_file))}"
+        if self.shown_root != "wheelhouse":
+            command += f" -o {self.shown_root}"
+        return command
+
+    def check_are_ours(self, cell_ids: Iterable[str]) -> None:
+        manifest = self.read()
+        for cell_id in cell_ids:
+            self._refuse_if_foreign(manifest.record_of(cell_id))
+
     def checked_wheel(self, cell_id: str) -> tuple[Path, WheelRecord]:
         """Return the wheel that the manifest vouches for, after checking its bytes."""
         record = self.read().record_of(cell_id)
-        rebuild = f"Build it with `rocwheel build --only {cell_id}`."
+        self._refuse_if_foreign(record)
+        rebuild = f"Build it with `{self.build_command(cell_id)}`."
         if record is None:
             raise WorkError(f"{self.root / MANIFEST} lists no wheel for {cell_id}.", rebuild)
         if record.status != "ok" or not record.path:
@@ -71,7 +98,8 @@ class Wheelhouse:
         with self._editing() as manifest:
             for cell_id in cell_ids:
                 record = manifest.record_of(cell_id) or WheelRecord(cell=cell_id, status="building")
-                record.status = "building"
+                self._refuse_if_foreign(record)
+                record.status, record.matrix_file = "building", self._owner()
                 manifest.put(record)
 
     def commit(self, record: WheelRecord, sources: dict[str, Path]) -> None:
@@ -123,6 +151,10 @@ class Wheelhouse:
 
     def _replace(self, manifest: Manifest, record: WheelRecord, sources: dict[str, Path]) -> None:
         earlier = manifest.record_of(record.cell)
+        for other in manifest.wheels:
+            if other is earlier or (other.path == record.path and other.sha256 != record.sha256):
+                self._refuse_if_foreign(other)
+        record.matrix_file = self._owner()
         if earlier and record.status == "ok":
             tests = earlier.tests | record.tests
             record.tests = {job: test for job, test in tests.items() if test.sha256 == record.sha256}
@@ -135,6 +167,22 @@ class Wheelhouse:
         manifest.put(record)
         if earlier:
             self._remove_unused(_files_of(earlier), manifest)
+
+    def _owner(self) -> str | None:
+        if self.matrix_file is None:
+            return None
+        return os.path.relpath(self.matrix_file.resolve(), self.root.resolve())
+
+    def _refuse_if_foreign(self, record: WheelRecord | None) -> None:
+        """Raise if the record is another matrix file's. One that is gone, as after a move, owns nothing."""
+        if not (record and record.matrix_file and self.matrix_file) or record.status == "failed":
+            return
+        owner = (self.root.resolve() / record.matrix_file).resolve()
+        if owner.is_file() and not owner.samefile(self.matrix_file):
+            raise WorkError(
+                f"{self.shown_root} holds {record.cell} of another matrix file, {os.path.relpath(owner)}.",
+                f"Give {self.matrix_file} a folder of its own with -o, or delete this one.",
+            )
 
     def _remove_unused(self, kept_files: list[KeptFile], manifest: Manifest) -> None:
         unused = {kept.path for kept in kept_files}
@@ -193,6 +241,16 @@ class Wheelhouse:
             files.write_text(self.root / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
         finally:
             os.close(folder)
+
+
+def is_manifest(path: Path) -> bool:
+    """Return whether rocwheel wrote this file. Projects have files of that name too."""
+    if path.name != MANIFEST:
+        return False
+    try:
+        return bool(Manifest.model_validate_json(path.read_bytes()).wheels)
+    except (OSError, ValidationError):
+        return False
 
 
 def _has_overtaken(other: WheelRecord, ours: WheelRecord) -> bool:

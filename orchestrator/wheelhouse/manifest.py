@@ -54,6 +54,7 @@ class Provenance(_Record):
     rocwheel: str = ""
     commit: str | None = None
     dirty: bool = False
+    """Whether the build saw other files than the commit has."""
     builder: str = ""
     image: str | None = None
     """By digest where the image came from a registry, else the engine's id for it."""
@@ -66,6 +67,18 @@ class Provenance(_Record):
     patches: list[PatchRecord] = []
     stubs: list[str] = []
     """Sonames for which the build linked against a stub instead of the real library."""
+
+
+class Origin(_Record):
+    """Digests of what a wheel was made from, which `test` and `publish` hold against the checkout."""
+
+    sources: str
+    settings: dict[str, str]
+    """By the key of the matrix file."""
+    uncommitted: list[str] = []
+    """The first files that were not as the commit has them."""
+    described: str | None = None
+    """What `git describe` said, if the version may come from git."""
 
 
 class EmulationRecord(_Record):
@@ -121,6 +134,9 @@ class WheelRecord(_Record):
     error: str | None = None
     run_started: float | None = None
     """When the run began that wrote this record, in seconds since 1970."""
+    matrix_file: str | None = None
+    """The matrix file whose cell this is, relative to the manifest."""
+    origin: Origin | None = None
     built_with: Provenance = Provenance()
     smoke: SmokeRecord | None = None
     artifacts: list[KeptFile] = []

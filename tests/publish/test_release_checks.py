@@ -78,7 +78,8 @@ def test_doubts_that_the_matrix_allows_are_warnings(project):
     project.configure(publish={"index": "site"}, test={"command": "true", "gpu": "optional"})
     project.build(dirty=True)
     project.pass_tests(gpus=[])
-    printed = project.publish()
+    assert "built with uncommitted changes" in refusal(project)
+    printed = project.publish("--allow-dirty")
     assert "warning: Built with uncommitted changes" in printed
     assert "warning: Passed without a GPU" in printed
 

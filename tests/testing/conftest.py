@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import stat
@@ -69,7 +70,11 @@ class Built(Project):
 @pytest.fixture(scope="session")
 def _built_once(tmp_path_factory):
     folder = tmp_path_factory.mktemp("testjobs")
-    Project(folder / "tiny project").write(FILES).matrix(build=BUILD).build()
+    project = Project(folder / "tiny project").write(FILES).matrix(build=BUILD)
+    project.build()
+    # Each test writes sources of its own beside this one wheel, so the wheel is tied to none.
+    records = [record | {"origin": None} for record in project.records.values()]
+    project.write({"wheelhouse/manifest.json": json.dumps({"version": 1, "wheels": records})})
     return (folder / "tiny project").rename(folder / "pristine")
 
 

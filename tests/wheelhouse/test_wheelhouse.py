@@ -5,6 +5,7 @@ import time
 import pytest
 
 from orchestrator.support import files
+from orchestrator.support.errors import WorkError
 from orchestrator.wheelhouse.folder import Wheelhouse
 from orchestrator.wheelhouse.manifest import WheelRecord
 
@@ -36,3 +37,13 @@ def test_a_time_from_a_clock_that_is_ahead_blocks_nothing(tmp_path):
     wheelhouse = Wheelhouse(tmp_path / "out")
     commit(wheelhouse, "from elsewhere", seconds_ago=-3600)
     assert commit(wheelhouse, "ours", seconds_ago=0)
+
+
+def test_a_cell_of_another_matrix_file_cannot_take_a_wheels_name(tmp_path):
+    stable, nightly = (Wheelhouse(tmp_path / "out", tmp_path / name) for name in ("stable", "nightly"))
+    stable.matrix_file.touch()
+    nightly.matrix_file.touch()
+    commit(stable, "stable", seconds_ago=10)
+    with pytest.raises(WorkError, match="of another matrix file"):
+        commit(nightly, "nightly", seconds_ago=0, cell="another cell")
+    assert stable.checked_wheel("cell")[0].read_text() == "stable"
