@@ -8,6 +8,7 @@ from typing import ClassVar
 from orchestrator.build.backend import only_wheel
 from orchestrator.build.compile import ARTIFACTS, CompileInputs, wheel_in
 from orchestrator.cache.steps import Result, Work
+from orchestrator.wheelhouse.secrets import refuse_secrets_in
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ def run_after(inputs: AfterInputs, work: Work) -> None:
         wheel = Path(shutil.copy(wheel_in(inputs.repaired), out))
         shell = replace(venv.shell, placeholders={**venv.shell.placeholders, "wheel": wheel})
         shell.run_scripts(inputs.scripts, "build.after", through=workspace.watcher)
-        shutil.move(only_wheel(out, "`build.after`"), work.folder)
+        wheel = only_wheel(out, "`build.after`")
+        refuse_secrets_in(wheel)
+        shutil.move(wheel, work.folder)
         workspace.keep_artifacts(inputs.artifacts, work.folder / ARTIFACTS)
     workspace.forbid_reuse_if_not_contained(work)

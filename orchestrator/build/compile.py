@@ -11,6 +11,7 @@ from orchestrator.cache.steps import Result, Work
 from orchestrator.python.requirements import Pins
 from orchestrator.support.errors import InputError
 from orchestrator.wheelhouse.manifest import Provenance
+from orchestrator.wheelhouse.secrets import refuse_secrets_in
 
 ARTIFACTS = "artifacts"
 
@@ -36,6 +37,7 @@ class BuildFacts:
 def compile_wheel(inputs: CompileInputs, work: Work) -> BuildFacts:
     workspace = inputs.workspace
     wheel = workspace.build()
+    refuse_secrets_in(wheel)
     shutil.copyfile(wheel, work.folder / wheel.name)
     workspace.keep_artifacts(workspace.settings.artifacts, work.folder / ARTIFACTS)
     workspace.forbid_reuse_if_not_contained(work)

@@ -1,12 +1,11 @@
 """Copies out the files that a job is asked to keep."""
 
 import re
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from orchestrator.support import files
 from orchestrator.support.errors import InputError
+from orchestrator.wheelhouse.secrets import keep_without_secrets, masked_name
 
 _REFUSED_BY_CI = re.compile(r'["<>:|*?\\\r\n]')
 
@@ -37,10 +36,7 @@ def keep_artifacts(
             hint = "`**` must stand alone between slashes, as in `**/*.so`."
             raise InputError(f"`artifacts`: {glob} is not a glob.", hint) from None
         for file in matched:
-            with files.replacing(target / rename(str(file.relative_to(base)))) as copy:
-                shutil.copyfile(file, copy)
-                mode = 0o755 if file.stat().st_mode & 0o100 else 0o644
-                copy.chmod(mode)
+            keep_without_secrets(file, target / rename(masked_name(file.relative_to(base))))
         if not matched:
             unmatched.append(glob)
     return unmatched
