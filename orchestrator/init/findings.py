@@ -9,9 +9,9 @@ from typing import Any
 from orchestrator.init.cibuildwheel import Carried, carry_over, selected_pythons
 from orchestrator.init.metadata import Metadata, definitions_in, read_metadata, value_at
 from orchestrator.init.needs import Needs, find_needs
-from orchestrator.init.sources import Sources, project_files, read_sources
-from orchestrator.init.switches import Switches, find_switches
 from orchestrator.init.tests import Tests, find_tests
+from orchestrator.inputs.gpu_code.sources import Sources, project_files, read_sources
+from orchestrator.inputs.gpu_code.switches import Switches, find_switches
 from orchestrator.inputs.source import read_source
 from orchestrator.matrix.axes import version_numbers
 from orchestrator.support.errors import InputError

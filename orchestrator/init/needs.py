@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from orchestrator.init.cmake import TARGET_LISTS, Command, Configuration, configure, is_cmake_file
-from orchestrator.init.sources import Sources
+from orchestrator.inputs.gpu_code.cmake import TARGET_LISTS, Command, Configuration, configure, is_cmake_file
+from orchestrator.inputs.gpu_code.sources import Sources
 from orchestrator.rocm import catalogue
 from orchestrator.rocm.targets import parse_targets
 from orchestrator.support.errors import InputError

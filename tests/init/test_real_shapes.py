@@ -2,9 +2,9 @@
 
 import pytest
 
-from orchestrator.init.cmake import commands_in
-from orchestrator.init.cmake_conditions import decide
 from orchestrator.init.options import InitOptions
+from orchestrator.inputs.gpu_code.cmake import commands_in
+from orchestrator.inputs.gpu_code.cmake_conditions import decide
 from orchestrator.support.errors import InputError
 from tests.init.proposals import CUDA, HIP, TEST, planned, settings
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from orchestrator.init.cmake_conditions import decide, expanded
+from orchestrator.inputs.gpu_code.cmake_conditions import decide, expanded
 
 _TOKEN = re.compile(r'#\[(=*)\[.*?\]\1\]|#[^\n]*|"(?:\\.|[^"\\])*"|[()]|[^\s()"#]+', re.DOTALL)
 # rocwheel gives these to every build, so a list that is only their default does not count.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from orchestrator.init.cmake import Command, configure
-from orchestrator.init.cmake_conditions import is_true
-from orchestrator.init.sources import Sources
+from orchestrator.inputs.gpu_code.cmake import Command, configure
+from orchestrator.inputs.gpu_code.cmake_conditions import is_true
+from orchestrator.inputs.gpu_code.sources import Sources
 
 _VERB = r"\w*?(?:USE|WITH|ENABLE|BUILD)_"
 _ROCM_SWITCH = rf"{_VERB}(?:HIP|ROCM)"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from orchestrator.init.cmake import commands_in, is_cmake_file
+from orchestrator.inputs.gpu_code.cmake import commands_in, is_cmake_file
 from orchestrator.inputs.source import Source
 
 _CODE = (".hip", ".cu", ".cuh", ".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".hh", ".inl", ".pyx")

@@ -1,0 +1,1 @@
+"""Reads from a project's files whether it has GPU code, and what turns that on."""
