@@ -100,6 +100,9 @@ def command(
         gpu_targets=kept_targets,
         source_date_epoch=_source_date_epoch(),
     )
+    taken = {wheel: wheel for wheel in wheels}
     for wheel in wheels:
         provided = dependency_libraries(wheel, exclude, _site_folders())
-        show_repair(repair_wheel(wheel, wheel_dir, replace(options, dependency_libraries=provided)))
+        result = repair_wheel(wheel, wheel_dir, replace(options, dependency_libraries=provided), taken=taken)
+        taken[result.wheel] = wheel
+        show_repair(result)

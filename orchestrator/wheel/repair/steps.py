@@ -58,10 +58,13 @@ def repair_wheel(
     options: RepairOptions,
     tools: Tools | None = None,
     scratch: Path | None = None,
+    *,
+    taken: Mapping[Path, Path] | None = None,
 ) -> RepairResult:
     """Write the repaired wheel into `out_dir`.
 
     Every path that `tools` is given lies under `scratch`, which is left as it was found.
+    `taken` has the files that must keep their bytes, each with the input that it is, or was made from.
     """
     asked = tagging.requested_platform(options.plat) if options.plat else None
     tools = tools or LocalTools()
@@ -101,7 +104,8 @@ def repair_wheel(
         texts = {"METADATA": bytes(metadata), "WHEEL": bytes(wheel_file)}
         texts |= sbom.sbom_files(archive, info.folder, name, linked.grafts, items)
         output = out_dir / name.file_name
-        _write(output, wheel, _members(items, info.folder, name, texts), options.source_date_epoch)
+        members = _members(items, info.folder, name, texts)
+        _write(output, wheel, members, options.source_date_epoch, taken or {})
     return RepairResult(output, linked.left_out, linked.grafts, tuple(warnings), tuple(shrunk.savings))
 
 
@@ -152,11 +156,21 @@ def _renamed(path: str, old_info: str, name: WheelName) -> str:
     return path
 
 
-def _write(output: Path, source: Path, members: Mapping[str, Item], epoch: int | None) -> None:
+def _write(
+    output: Path, source: Path, members: Mapping[str, Item], epoch: int | None, taken: Mapping[Path, Path]
+) -> None:
     with replacing(output) as partial:
         with partial.open("wb") as stream:
             write_zip(stream, ((path, item.mode, item.content) for path, item in members.items()), epoch)
-        if output.exists() and output.samefile(source) and not filecmp.cmp(partial, source, shallow=False):
+        if not output.exists() or filecmp.cmp(partial, output, shallow=False):
+            return
+        if output.samefile(source):
             raise InputError(
                 f"The repaired wheel would replace its input, {source}.", "Choose another folder with -w."
             )
+        for file, other in taken.items():
+            if file.exists() and output.samefile(file):
+                raise InputError(
+                    f"{other} and {source} are different wheels, and would both be {output}.",
+                    f"Repair {source} by itself, with another folder (-w) or another --local-version.",
+                )
