@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from orchestrator.build.compile import BuildFacts, wheel_in
+from orchestrator.build.unused_hip import with_finding
 from orchestrator.build.workspace import Workspace
 from orchestrator.cache.steps import Result, Work
 from orchestrator.support.errors import InputError, WorkError
@@ -36,6 +37,8 @@ def audit_wheel(inputs: AuditInputs, work: Work) -> dict[str, Any]:
             report = audit.audit_wheel(wheel_in(inputs.wheel), policy, scratch)
         except InputError as failure:
             raise WorkError(failure.cause, failure.hint) from None
+        if unused_hip := inputs.compiled.value.unused_hip:
+            report = with_finding(report, unused_hip, policy)
         if not report.ok:
             hint = "Fix the build. If a finding is wrong for this project, list it under `audit.waive`."
             output = "\n".join(finding_texts(report.errors))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from orchestrator.build.launcher.compile_log import read_compiles
+from orchestrator.build.unused_hip import UnusedHip, find_unused_hip
 from orchestrator.build.workspace import Workspace
 from orchestrator.cache.steps import Result, Work
 from orchestrator.python.requirements import Pins
@@ -32,6 +33,7 @@ class BuildFacts:
     """The sources that were compiled for this machine's own CPU."""
     dependency_libraries: tuple[str, ...]
     """The libraries of the packages that the wheel requires, from site-packages."""
+    unused_hip: UnusedHip | None
 
 
 def compile_wheel(inputs: CompileInputs, work: Work) -> BuildFacts:
@@ -42,10 +44,14 @@ def compile_wheel(inputs: CompileInputs, work: Work) -> BuildFacts:
     workspace.keep_artifacts(workspace.settings.artifacts, work.folder / ARTIFACTS)
     workspace.forbid_reuse_if_not_contained(work)
     native_sources = {step.source for step in read_compiles(workspace.folder) if step.native}
+    settings, unused_hip = workspace.settings, None
+    if settings.accelerator == "rocm":
+        unused_hip = find_unused_hip(wheel, workspace.sources.source, is_hipified=bool(settings.hipify))
     return BuildFacts(
         built_with=workspace.provenance(),
         native_sources=tuple(sorted(native_sources)),
         dependency_libraries=_dependency_libraries(wheel, workspace.prepare().venv.site_packages),
+        unused_hip=unused_hip,
     )
 
 

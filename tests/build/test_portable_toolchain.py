@@ -90,6 +90,7 @@ def test_a_library_from_cmakes_build_tree_brings_the_compilers_openmp(tiny, dock
     backend = re.sub(r"subprocess\.check_call.*", "", (tiny.folder / "backend.py").read_text())
     source = "#include <omp.h>\nint answer(void) { return omp_get_max_threads(); }\n"
     tiny.write({"CMakeLists.txt": OPENMP, "threads.c": source, "backend.py": backend})
+    (tiny.folder / "kernel.hip").unlink()
     build = {"before": "cmake -B b -DCMAKE_HIP_ARCHITECTURES=gfx942 && cmake --build b && cp b/*.so tiny/"}
 
     summary = tiny.matrix(rocm=rocm, gpu_targets="none", build=build).build(engine="docker").stdout
