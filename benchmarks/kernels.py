@@ -1,6 +1,6 @@
 """A project whose time is in its kernels, by rocwheel and by tuned cibuildwheel. Needs Docker.
 
-It takes about 5 minutes on 2 cores, so each case runs once.
+It takes about 10 minutes on 2 cores, so each case runs once.
 """
 
 import argparse
@@ -12,10 +12,13 @@ import yaml
 
 from benchmarks.contest import Contest
 from benchmarks.measure import speed_up_text
+from orchestrator.builders.portable.toolchain import toolchain_root
 from orchestrator.cache import Cache
 from orchestrator.support import console
+from tests.support.amd_clang import WITH_CLANG_22, make_stand_in
 
 PROJECT = Path(__file__).resolve().with_name("kernel_project")
+PORTABLE, LIKE_AMDS = "clang 19, old driver", "clang 22, with AMD's habits"
 FOUR_TARGETS = ["gfx90a", "gfx942", "gfx1100", "gfx1201"]
 CASES = {
     "cold": FOUR_TARGETS,
@@ -34,26 +37,47 @@ def set_size(project: Path, variants: int) -> None:
     (project / "native" / "size.h").write_text(f"#define VARIANTS {variants}\n")
 
 
+def use_amds_habits(matrix_file: Path, cache: Cache, folder: Path) -> None:
+    """Give both tools clang 22 with the new offload driver, behind a starter and an including configuration."""
+    make_stand_in(folder, "10.1", toolchain_root(cache, WITH_CLANG_22), seen_in=Path("/opt"))
+    matrix = yaml.safe_load(matrix_file.read_text())
+    matrix["matrix"]["rocm"] = [WITH_CLANG_22.name]
+    matrix["container"] = {"mounts": [{"source": str(folder), "target": "/opt/like-amds"}]}
+    matrix["build"] = {"env": {"HIPCXX": "/opt/like-amds/llvm/bin/clang++"}}
+    matrix_file.write_text(yaml.safe_dump(matrix))
+
+
+def rows_for(toolchain: str, variants: int, cache: Cache, folder: Path) -> list[tuple[str, ...]]:
+    project = Path(shutil.copytree(PROJECT, folder / "project"))
+    matrix_file = project / "rocwheel.yaml"
+    if toolchain == LIKE_AMDS:
+        use_amds_habits(matrix_file, cache, folder / "like-amds")
+    contest = Contest(matrix_file, "quantized._native", cache, folder)
+    with console.step("install the toolchain"):
+        set_targets(matrix_file, FOUR_TARGETS[:1])
+        contest.rocwheel()
+        contest.empty_caches()
+    set_size(project, variants)
+    rows: list[tuple[str, ...]] = []
+    for case, targets in CASES.items():
+        with console.step(f"{toolchain}, {case}"):
+            set_targets(matrix_file, targets)
+            ours, peer = contest.rocwheel(), contest.cibuildwheel()
+        rows.append(
+            (toolchain, case, f"{ours.seconds:.1f} s", f"{peer.seconds:.1f} s", speed_up_text(ours, peer))
+        )
+    return rows
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variants", type=int, default=30, help="how many kernels the large source has")
     variants = parser.parse_args().variants
     rows = []
-    with tempfile.TemporaryDirectory() as temporary, Cache() as cache:
-        project = Path(shutil.copytree(PROJECT, Path(temporary) / "project"))
-        matrix_file = project / "rocwheel.yaml"
-        contest = Contest(matrix_file, "quantized._native", cache, Path(temporary))
-        with console.step("install the toolchain"):
-            set_targets(matrix_file, FOUR_TARGETS[:1])
-            contest.rocwheel()
-            contest.empty_caches()
-        set_size(project, variants)
-        for case, targets in CASES.items():
-            with console.step(case):
-                set_targets(matrix_file, targets)
-                ours, peer = contest.rocwheel(), contest.cibuildwheel()
-            rows.append((case, f"{ours.seconds:.1f} s", f"{peer.seconds:.1f} s", speed_up_text(ours, peer)))
-    console.table(("case", "rocwheel", "cibuildwheel, tuned", "speed-up"), rows)
+    for toolchain in (PORTABLE, LIKE_AMDS):
+        with tempfile.TemporaryDirectory() as temporary, Cache() as cache:
+            rows += rows_for(toolchain, variants, cache, Path(temporary))
+    console.table(("compiler", "case", "rocwheel", "cibuildwheel, tuned", "speed-up"), rows)
 
 
 if __name__ == "__main__":

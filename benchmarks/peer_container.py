@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.builders.portable import compiler
 from orchestrator.builders.portable.builder import base_image
-from orchestrator.builders.portable.releases import QUICKSTART
+from orchestrator.builders.portable.releases import Release
 from orchestrator.builders.portable.runtime import runtime_root
 from orchestrator.builders.portable.toolchain import toolchain_root
 from orchestrator.builders.prefixes import resolved, user_prefix
@@ -30,20 +30,22 @@ def cibuildwheel_settings(
 ) -> dict[str, str]:
     """CIBW_ variables. The tuned ones add uv and a mounted ccache, which lies in `folder`/ccache."""
     settings, targets = cells[0].settings, ";".join(cells[0].settings.gpu_targets)
+    release = Release(cells[0].accelerator_version)
     ccache = ccache_prefix(cache)
     assert ccache
     (folder / "ccache").mkdir(parents=True, exist_ok=True)
     network_for(caller_settings(), folder)
     mounts = {
-        "/opt/rocm": toolchain_root(cache),
-        compiler.MOUNT_POINT: compiler.compiler_prefix(cache, QUICKSTART),
-        "/opt/runtime": runtime_root(cache),
+        "/opt/rocm": toolchain_root(cache, release),
+        compiler.MOUNT_POINT: compiler.compiler_prefix(cache, release),
+        "/opt/runtime": runtime_root(cache, release),
         "/opt/ccache": ccache,
         "/opt/tools": toolbox(cache, in_container=True).programs,
         "/opt/peer": folder,
         **{manylinux_prefix(cell.python): _equipped_python(cell.python, cache, folder) for cell in cells},
         _HELPER_PYTHON: folder / f"python{cells[0].python}",
     }
+    mounts |= {mount.target: Path(mount.source) for mount in settings.container.mounts}
     if settings.build.conda:
         packages = resolved(settings.build.conda, cache)
         mounts["/rocwheel/conda"] = user_prefix(packages, cache, seen_at="/rocwheel/conda")
@@ -59,6 +61,7 @@ def cibuildwheel_settings(
         "CMAKE_PREFIX_PATH": "/rocwheel/conda:/opt/rocm",
         "AUDITWHEEL_LD_LIBRARY_PATH": "/rocwheel/conda/lib",
         **dict.fromkeys(("SSL_CERT_FILE", "PIP_CERT"), "/opt/peer/ca-bundle.pem"),
+        **settings.build.env,
     }
     if tuned:
         variables |= {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("C", "CXX", "HIP")}

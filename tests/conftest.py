@@ -7,7 +7,15 @@ from tests.support.tools import lacking
 pytest_plugins = ["tests.support.toolchain", "tests.support.projects"]
 
 # Whatever uses one of these needs a toolchain or an engine.
-SLOW_FIXTURES = {"toolchain", "_built_once", "tiny", "hipjpeg_wheel", "docker_client", "engine"}
+SLOW_FIXTURES = {
+    "toolchain",
+    "rocm_with_clang_22",
+    "_built_once",
+    "tiny",
+    "hipjpeg_wheel",
+    "docker_client",
+    "engine",
+}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

@@ -10,6 +10,7 @@ ARG ROCM_VERSION \
 
 SHELL ["/bin/bash", "-eu", "-o", "pipefail", "-c"]
 # AMD's index alone, since PyPI has placeholders under the same names.
+# AMD's configuration files for clang end without a newline.
 # hadolint ignore=DL3041,SC2086
 RUN if [ -n "${PACKAGES}" ]; then \
         dnf install -y "--setopt=sslcacert=${CURL_CA_BUNDLE:-}" ${PACKAGES}; \
@@ -22,6 +23,6 @@ RUN if [ -n "${PACKAGES}" ]; then \
     root="$(/opt/rocm-sdk/bin/rocm-sdk path --root)"; \
     ln -s "${root}" /opt/rocm; \
     ln -s /opt/rocm-sdk/bin/rocm-sdk /usr/local/bin/rocm-sdk; \
-    echo "--gcc-toolchain=${DEVTOOLSET_ROOTPATH:-}/usr" | tee -a /opt/rocm/lib/llvm/bin/clang{,++}.cfg
+    printf '\n--gcc-toolchain=%s/usr\n' "${DEVTOOLSET_ROOTPATH:-}" | tee -a /opt/rocm/lib/llvm/bin/clang{,++}.cfg
 
 ENV ROCM_PATH=/opt/rocm PATH=${PATH}:/opt/rocm/bin

@@ -14,6 +14,7 @@ SHELL ["/bin/bash", "-eu", "-o", "pipefail", "-c"]
 # rocJPEG goes in without its dependencies: linking needs no VA driver, which brings Mesa and a second LLVM.
 # Each ROCm release has a repository of its own, so versions need no pins; the …PACKAGES are lists of words.
 # The SDK is for torch, whose CMake package also requires MIOpen.
+# AMD's configuration files for clang end without a newline.
 # hadolint ignore=DL3041,SC2086
 RUN key="${ROCM_REPOSITORY}/rocm/rocm.gpg.key"; \
     printf '[rocm]\nname=ROCm\nbaseurl=%s\ngpgcheck=1\ngpgkey=%s\npriority=50\n' \
@@ -28,6 +29,6 @@ RUN key="${ROCM_REPOSITORY}/rocm/rocm.gpg.key"; \
     fi; \
     dnf clean all; \
     rm -rf /tmp/rocjpeg; \
-    echo "--gcc-toolchain=${DEVTOOLSET_ROOTPATH:-}/usr" | tee -a /opt/rocm/llvm/bin/clang{,++}.cfg
+    printf '\n--gcc-toolchain=%s/usr\n' "${DEVTOOLSET_ROOTPATH:-}" | tee -a /opt/rocm/llvm/bin/clang{,++}.cfg
 
 ENV ROCM_PATH=/opt/rocm PATH=${PATH}:/opt/rocm/bin

@@ -11,7 +11,7 @@ from orchestrator.run.blocks import Block
 from orchestrator.run.options import RunOptions
 from orchestrator.run.outcome import Failure, Outcome, failures_of
 from orchestrator.run.test_summary import blocks_of_tests
-from orchestrator.run.time_summary import blocks_of_times
+from orchestrator.run.time_summary import blocks_of_times, warnings_of_times
 from orchestrator.support import console, redact
 from orchestrator.support.ci_services import current_service
 from orchestrator.support.errors import RocwheelError
@@ -25,7 +25,7 @@ def show(outcomes: Sequence[Outcome], plan: Plan, options: RunOptions, seconds: 
         *blocks_of_tests(outcomes, options.output),
         *blocks_of_times(outcomes, seconds),
     ]
-    notes: list[str] = []
+    notes = warnings_of_times(outcomes)
     for wheel in wheels:
         notes += [*wheel.repair_warnings, *wheel.report["notes"], *wheel.smoke.warnings]
     for note in dict.fromkeys(notes):

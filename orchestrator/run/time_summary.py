@@ -1,9 +1,10 @@
 """The part of the closing report that says where the time went."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from orchestrator.build.launcher.compile_log import CompileStep, outcomes_of_calls
+from orchestrator.build.launcher.inside.compiling.ccache import IS_OFF
 from orchestrator.cache.steps import StepRun
 from orchestrator.run.blocks import Block
 from orchestrator.run.outcome import Outcome
@@ -19,9 +20,34 @@ def blocks_of_times(outcomes: Sequence[Outcome], seconds: float) -> Iterator[Blo
         yield _by_target(compiles)
     if slowest := _slowest(compiles):
         yield Block(("slowest compiles", "target", "time"), slowest)
+    if uncached := _uncached(compiles):
+        yield Block(("not cached, because", "compiles"), uncached)
     if runs:
         rows = [_step_row(name, runs) for name in dict.fromkeys(run.name for run in runs)]
         yield Block(("step", "time", ""), [*rows, ("elapsed", f"{seconds:.1f} s", _hit_rate(compiles))])
+
+
+def warnings_of_times(outcomes: Sequence[Outcome]) -> list[str]:
+    """Warn if each build will spend most of the compile time again, unless the user has asked for that."""
+    compiles = [step for outcome in outcomes for step in outcome.compiles]
+    by_reason: dict[str, float] = defaultdict(float)
+    for step in compiles:
+        if step.reason and step.reason != IS_OFF:
+            by_reason[step.reason] += step.seconds
+    uncached, total = sum(by_reason.values()), sum(step.seconds for step in compiles)
+    if uncached < _SECONDS_WORTH_SHOWING or uncached <= total / 2:
+        return []
+    reason = max(by_reason, key=by_reason.__getitem__)
+    return [
+        f"{uncached / total:.0%} of the compile time cannot be cached, mostly because {reason}. "
+        "Each build compiles those sources again."
+    ]
+
+
+def _uncached(compiles: Sequence[CompileStep]) -> list[tuple[str, str]]:
+    """Count the compiles that have a step which cannot be cached, with the commonest reason first."""
+    reasons = {(step.call, step.source): step.reason for step in compiles if step.reason}
+    return [(reason, str(count)) for reason, count in Counter(reasons.values()).most_common()]
 
 
 def _step_row(name: str, runs: Sequence[StepRun]) -> tuple[str, str, str]:

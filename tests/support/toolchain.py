@@ -10,6 +10,7 @@ import pytest
 from orchestrator.builders.portable.toolchain import toolchain_root
 from orchestrator.builders.prefixes import resolved, user_prefix
 from orchestrator.cache import Cache
+from tests.support.amd_clang import WITH_CLANG_22
 
 # Never closed: what the tests use stays held until they end.
 _cache = Cache()
@@ -36,6 +37,11 @@ class Toolchain:
 @pytest.fixture(scope="session")
 def toolchain():
     return Toolchain(toolchain_root(_cache))
+
+
+@pytest.fixture(scope="session")
+def rocm_with_clang_22():
+    return toolchain_root(_cache, WITH_CLANG_22)
 
 
 def conda_tools(*specs):

@@ -16,7 +16,9 @@ class CompileStep(BaseModel):
     """A GPU target, or `host`. It is empty if the source was compiled whole."""
     seconds: float
     cache: str
-    """`hit` or `miss`. It is empty if the step cannot be cached."""
+    """`hit` or `miss`. It is empty if the step failed or cannot be cached."""
+    reason: str
+    """Why the step cannot be cached."""
     native: bool
 
 

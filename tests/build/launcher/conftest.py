@@ -6,6 +6,7 @@ import pytest
 from orchestrator.builders.tools import ccache_prefix
 from orchestrator.cache import Cache
 from tests.build.launcher.cells import CellFolder
+from tests.support.amd_clang import make_stand_in
 from tests.support.tools import lacking
 
 
@@ -48,11 +49,22 @@ def rocm(toolchain):
 
 
 @pytest.fixture
-def new_cell(tmp_path, rocm, ccache, strace):
+def programs(rocm):
+    """The folder of the clang++ that cells have."""
+    return rocm / "llvm" / "bin"
+
+
+@pytest.fixture(scope="session")
+def amds_programs(rocm_with_clang_22, tmp_path_factory):
+    """The programs of a stand-in for AMD's pip SDK."""
+    return make_stand_in(tmp_path_factory.mktemp("stand-in-sdk"), "10.1", rocm_with_clang_22)
+
+
+@pytest.fixture
+def new_cell(tmp_path, rocm, programs, ccache, strace):
     """Makes cells with the portable toolchain. They share one compiler cache."""
 
     def make(name="cp312"):
-        programs = rocm / "llvm" / "bin"
         compilers = {"cc": rocm / "tools" / "cc", "clang++": programs / "clang++"}
         variables = {
             "ROCM_PATH": rocm,

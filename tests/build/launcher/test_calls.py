@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from orchestrator.build.launcher.inside.compiling.ccache import IS_OFF
 from tests.build.launcher.cells import CellFolder
 
 ALONE = "#!/bin/sh\nmkdir running || exit 9\nsleep 0.05\nrmdir running\n"
@@ -16,7 +17,7 @@ def test_a_compile_is_written_down(cell):
     [step] = cell.steps
     assert step.pop("seconds") > 0
     assert step.pop("call")
-    assert step == {"source": 'sub/"ü".c', "target": "", "cache": "", "native": True}
+    assert step == {"source": 'sub/"ü".c', "target": "", "cache": "", "reason": IS_OFF, "native": True}
 
 
 def test_only_calls_that_compile_are_written_down(cell):

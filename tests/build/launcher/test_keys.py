@@ -5,9 +5,10 @@ import os
 import pytest
 
 from orchestrator.build.launcher.inside.compiling import digests, processes
-from orchestrator.build.launcher.inside.compiling.caching import cache_key
+from orchestrator.build.launcher.inside.compiling.caching import Step
 from orchestrator.build.launcher.inside.compiling.command import Command, expand_response_files, parse
-from orchestrator.build.launcher.inside.compiling.inputs import inputs_of
+from orchestrator.build.launcher.inside.compiling.inputs import Inputs
+from orchestrator.build.launcher.inside.compiling.jobs import jobs_of
 from tests.build.launcher.edits import EDITS
 
 INCLUDING = {"k.c": "#include <stdio.h>\n#include <config.h>\nint v = V;", "mine/config.h": "#define V 1\n"}
@@ -22,9 +23,11 @@ def key_of(inside_cell, system_compiler, monkeypatch):
     def make(options):
         digests.file_digest.cache_clear()
         command = Command(system_compiler, parse(expand_response_files([*options.split(), "-c", "k.c"])))
-        inputs = inputs_of(command)
+        jobs = jobs_of(command)
+        [front_end] = jobs.front_ends("k.c")
+        inputs = Inputs(front_end, "k.c")
         processes.clean_up()
-        return cache_key(command, inputs) if inputs.digest else None
+        return None if inputs.why_unknown else Step(command, jobs.all, [inputs]).key
 
     return make
 
@@ -55,7 +58,7 @@ def test_another_order_of_the_search_path_is_another_key(inside_cell, key_of):
 
 def test_an_unused_macro_leaves_the_key(inside_cell, key_of):
     inside_cell.write(INCLUDING)
-    assert key_of("-Imine -DVERSION=1") == key_of("-Imine -DVERSION=2")
+    assert key_of("-Imine -pipe -DVERSION=1") == key_of("-Imine -pipe -DVERSION=2") is not None
 
 
 def test_a_file_that_an_option_names_is_in_the_key(inside_cell, key_of):

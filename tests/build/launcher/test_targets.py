@@ -1,4 +1,4 @@
-"""One compile for each GPU target, with the real clang and ccache."""
+"""One compile for each GPU target, with the real clang and ccache, under both offload drivers."""
 
 import pytest
 
@@ -19,10 +19,20 @@ CLANG = "clang++ -nogpuinc -fPIC"
 TWO = "--offload-arch=gfx942 --offload-arch=gfx1100"
 
 
-@pytest.fixture(scope="module", params=["6.3", "7.2"], ids=["clang19", "clang22"])
-def rocm(request):
+@pytest.fixture(scope="module", params=["clang19", "clang22", "like-amds"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def rocm(kind):
     with Cache() as cache:
-        yield toolchain_root(cache, Release(request.param))
+        yield toolchain_root(cache, Release("6.3" if kind == "clang19" else "7.2"))
+
+
+@pytest.fixture
+def programs(kind, rocm, request):
+    return request.getfixturevalue("amds_programs") if kind == "like-amds" else rocm / "llvm" / "bin"
 
 
 def split_and_own(cell, options, status=0):
@@ -32,6 +42,9 @@ def split_and_own(cell, options, status=0):
         command = f"{CLANG} -cuid=given -ffile-prefix-map=$PWD=. -MD -MF k.d {options} -c k.hip -o k.o"
         done = cell.run(f"rm -f k.o k.d; {command}", status, **variables)
         made = {path.name: path.read_bytes() for path in cell.src.glob("k.[od]")}
+        if "k.d" in made:
+            # Where its lines break depends on whether the object came from the cache.
+            made["k.d"] = made["k.d"].replace(b"\\\n", b"").split()
         results.append({"stdout": done.stdout, "stderr": done.stderr, "steps": cell.outcomes, **made})
     return results
 
@@ -55,14 +68,14 @@ def test_the_parts_give_what_clang_gives(new_cell, options):
         {"k.hip": KERNEL + "#ifdef ONLY_HERE\n__attribute__((global)) void more() {}\n#endif\n"}
     )
     split, own = split_and_own(cell, options)
-    assert "host" in split.pop("steps")
+    steps = split.pop("steps")
+    assert "host" in steps
+    assert set(steps.values()) == {"miss"}
     own.pop("steps")
     assert split == own
 
 
-@pytest.mark.parametrize(
-    "options", ["-fgpu-rdc", "--offload-new-driver", "--cuda-device-only", "-save-temps"]
-)
+@pytest.mark.parametrize("options", ["-fgpu-rdc", "-fstack-usage", "--cuda-device-only", "-save-temps"])
 def test_what_is_not_understood_runs_whole(new_cell, options):
     split, own = split_and_own(new_cell().write({"k.hip": KERNEL}), f"{TWO} -O1 {options}")
     assert list(split["steps"]) == [""]

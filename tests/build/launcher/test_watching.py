@@ -71,10 +71,11 @@ def test_pythons_that_want_one_object_at_once_compile_it_once(new_cell):
     assert sorted(cell.outcomes[""] for cell in cells) == ["hit", "hit", "miss"]
 
 
-def test_any_other_variable_asks_again(counting_cell):
+@pytest.mark.parametrize("variable", ["CPATH", "LD_LIBRARY_PATH"])
+def test_a_variable_that_reaches_the_preprocessor_asks_again(counting_cell, variable):
     counting_cell("cp312").run(COMMAND)
     second = counting_cell("cp313")
-    second.run(COMMAND, ANYTHING="1")
+    second.run(COMMAND, **{variable: "other"})
     assert has_preprocessed(second)
     assert second.outcomes == {"": "hit"}
 

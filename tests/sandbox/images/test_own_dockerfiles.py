@@ -2,10 +2,12 @@
 
 import io
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -18,52 +20,65 @@ from orchestrator.support.errors import InputError, MachineError, WorkError
 from tests.python.indexes import Index, write_wheel
 from tests.sandbox.images.debian import base_image
 from tests.sandbox.images.support import obtain, output_of
-from tests.support.projects import Project
+from tests.support.amd_clang import make_stand_in
+from tests.support.projects import TINY, Project
 from tests.support.tools import REPOSITORY, lacking
 from tests.support.web_server import refusing, serving
 
 STANDINS = Path(__file__).with_name("standins")
+# As in AMD's SDK, `init` unpacks an archive, since a wheel cannot hold links.
 ROCM_SDK = """\
-import pathlib, sys
+import importlib.metadata, pathlib, subprocess, sys
 
 def main():
     root = pathlib.Path(__file__).with_name("_rocm_sdk_devel")
     if sys.argv[1] == "init":
-        (root / "lib/llvm/bin").mkdir(parents=True)
-    print({"init": "", "path": root, "version": "7.14.1"}[sys.argv[1]])
+        subprocess.check_call(["tar", "-xf", root.with_name("_devel.tar"), f"--one-top-level={root}"])
+    print({"init": "", "path": root, "version": importlib.metadata.version("rocm")}[sys.argv[1]])
 """
+PYTHON_OF_THE_BASE = "3.13"
+PORTABLE_IN_CONTAINER = Path("/opt/portable")
 VA_DRIVER = "rocm_sysdeps/lib/librocm_sysdeps_gallium_drv_video.so"
 INSTALLED = "rpm -qa --qf '%{NAME}\\n'"
 
 
+def archive_of_rocm(version, portable, folder):
+    """Its bytes are the same each time, so that the image with it is built once."""
+    make_stand_in(folder / version, version, portable, PORTABLE_IN_CONTAINER)
+    options = ["--sort=name", "--mtime=@0", "--owner=0", "--group=0"]
+    return subprocess.check_output(["tar", "-c", *options, "-C", folder / version, "."])
+
+
+def add_pip_sdk(index, version, archive):
+    index.add("rocm-sdk-libraries", version)
+    write_wheel(index.folder / "rocm-sdk-devel", "rocm-sdk-devel", version, {"_devel.tar": archive})
+    core = {"_rocm_sdk_core/lib/librocjpeg.so.1": "", f"_rocm_sdk_core/lib/{VA_DRIVER}": "the-va-driver\n"}
+    write_wheel(index.folder / "rocm-sdk-core", "rocm-sdk-core", version, core)
+    scripts = {f"rocm-{version}.dist-info/entry_points.txt": "[console_scripts]\nrocm-sdk = rocm_sdk:main"}
+    extras = ["devel", "libraries"]
+    needs = [
+        f"rocm-sdk-core=={version}",
+        *(f'rocm-sdk-{each}=={version}; extra == "{each}"' for each in extras),
+    ]
+    write_wheel(index.folder / "rocm", "rocm", version, {"rocm_sdk.py": ROCM_SDK, **scripts}, needs, extras)
+
+
 @pytest.fixture(scope="module")
-def mirrors(docker_client, tmp_path_factory):
+def mirrors(docker_client, rocm_with_clang_22, tmp_path_factory):
     """The arguments that point every address at loopback."""
     folder = tmp_path_factory.mktemp("mirrors")
-    builder = {"dockerfile": str(STANDINS / "Dockerfile"), "base": {"image": base_image(docker_client)}}
+    context = shutil.copytree(STANDINS, folder / "context")
+    (context / "rocm-7.2.tar").write_bytes(archive_of_rocm("7.2", rocm_with_clang_22, folder))
+    builder = {"dockerfile": str(context / "Dockerfile"), "base": {"image": base_image(docker_client)}}
     base = obtain(Project(folder / "project").matrix(builder=builder))
     container = docker_client.containers.create(base.id, "true")
     with tarfile.open(fileobj=io.BytesIO(b"".join(container.get_archive("/standin")[0]))) as tar:
         tar.extractall(folder, filter="data")
     container.remove()
     with serving(folder / "standin") as server:
-        amd = Index(server, "amd").add("rocm-sdk-devel", "7.14.1").add("rocm-sdk-libraries", "7.14.1")
-        write_wheel(
-            amd.folder / "rocm-sdk-core",
-            "rocm-sdk-core",
-            "7.14.1",
-            {"_rocm_sdk_core/lib/librocjpeg.so.1": "", f"_rocm_sdk_core/lib/{VA_DRIVER}": "the-va-driver\n"},
-        )
-        scripts = {"rocm-7.14.1.dist-info/entry_points.txt": "[console_scripts]\nrocm-sdk = rocm_sdk:main"}
-        needs = ["rocm-sdk-core", *(f'rocm-sdk-{each}; extra == "{each}"' for each in ("devel", "libraries"))]
-        write_wheel(
-            amd.folder / "rocm",
-            "rocm",
-            "7.14.1",
-            {"rocm_sdk.py": ROCM_SDK, **scripts},
-            needs,
-            ["devel", "libraries"],
-        )
+        amd = Index(server, "amd")
+        add_pip_sdk(amd, "7.14.1", archive_of_rocm("7.14", rocm_with_clang_22, folder))
+        add_pip_sdk(amd, "10.1.0", archive_of_rocm("10.1", rocm_with_clang_22, folder))
         Index(server, "pypi").add("rocm", "7.14.99").add("rocm-sdk-core", "99.0")
         addresses = {
             "ROCM_REPOSITORY": server.url,
@@ -113,17 +128,41 @@ def test_the_rpm_runtime_has_the_va_driver_and_no_compiler(build):
 
 
 def test_the_pip_sdk_comes_from_amds_index_alone(build):
-    listing = "/opt/rocm-sdk/bin/pip freeze; rocm-sdk version; ls $ROCM_PATH/lib"
+    listing = "/opt/rocm-sdk/bin/pip freeze; rocm-sdk version"
     core = {"rocm==7.14.1", "rocm-sdk-core==7.14.1", "7.14.1"}
-    assert build({"rocm": "7.14"}, listing) == {
-        *core,
-        "rocm-sdk-devel==7.14.1",
-        "rocm-sdk-libraries==7.14.1",
-        "llvm",
-    }
-    listing += "; cat $LIBVA_DRIVERS_PATH/${LIBVA_DRIVER_NAME}_drv_video.so"
+    in_builder = build({"rocm": "7.14"}, f"{listing}; ls $ROCM_PATH/lib/llvm/bin/clang")
+    extras = {"rocm-sdk-devel==7.14.1", "rocm-sdk-libraries==7.14.1"}
+    assert in_builder == {*core, *extras, "/opt/rocm/lib/llvm/bin/clang"}
+    listing += "; ls $ROCM_PATH/lib; cat $LIBVA_DRIVERS_PATH/${LIBVA_DRIVER_NAME}_drv_video.so"
     in_runtime = build({"rocm": "7.14"}, listing, runtime=True)
     assert in_runtime == {*core, "librocjpeg.so.1", "rocm_sysdeps", "the-va-driver"}
+
+
+@pytest.mark.parametrize("rocm", ["7.2", "7.14", "10.1"])
+def test_each_family_follows_an_edit_of_device_code_and_compiles_only_that(
+    project, mirrors, rocm_with_clang_22, rocm
+):
+    portable = {name: (rocm_with_clang_22.parent / name).resolve() for name in ("rocm", "compiler")}
+    mounts = [{"source": str(path), "target": f"/opt/portable/{name}"} for name, path in portable.items()]
+    project.write(TINY).matrix(
+        pythons=[PYTHON_OF_THE_BASE],
+        rocm=rocm,
+        gpu_targets=["gfx942", "gfx1100"],
+        builder={"name": "manylinux", "args": mirrors},
+        container={"mounts": mounts},
+        smoke=False,
+    )
+    kernel = TINY["kernel.hip"] + '#ifdef __gfx1100__\n#include "only.h"\n#endif\n'
+    for mark in ("first_mark", "second_mark"):
+        project.write({"kernel.hip": kernel, "only.h": f"__attribute__((global)) void {mark}() {{}}\n"})
+        summary = project.build(engine="docker").stdout
+        with zipfile.ZipFile(project.wheels[0]) as wheel:
+            assert mark.encode() in wheel.read("tiny/libtiny.so")
+    assert re.findall(r"(?m)^ *(gfx\w+|host) .* (\d/\d)$", summary) == [
+        ("gfx1100", "0/1"),
+        ("gfx942", "1/1"),
+        ("host", "0/1"),
+    ]
 
 
 def test_the_named_libraries_reach_both_rpm_images_and_torch_brings_miopen(build):

@@ -1,94 +1,109 @@
-"""Runs one compile step through ccache. The launcher makes the key, and ccache keeps the results."""
+"""Runs one step of a compile through ccache. The launcher makes the key, and ccache keeps the results."""
 
 import os
+from functools import cached_property
 
-from . import ccache, compilers
-from .command import (
-    DEPENDENCY_OPTIONS,
-    FORCED_INCLUDES,
-    MACRO_OPTIONS,
-    PREFIX_MAPS,
-    SEARCH_OPTIONS,
-    Command,
-)
+from . import ccache
+from .command import FORCED_INCLUDES, MACRO_OPTIONS, PREFIX_MAPS, SEARCH_OPTIONS, Command
 from .digests import digest_of, file_digest
-from .inputs import Inputs, inputs_of
-from .paths import as_mapped, prefix_maps, within_cell
-from .processes import Output, run
+from .inputs import Inputs
+from .jobs import FOR_THE_DEPENDENCY_FILE, LABELS, Job
+from .journal import Outcome
+from .paths import as_mapped, within_cell, without_own_paths
+from .processes import Output, script_of
+from .tools import tool_files
 
 # With these a compile reads files that the preprocessor does not show, writes files that ccache does not
 # keep, or records its own command line.
 _NEVER_CACHED = (
-    *("@", "-include-pch", "-Xclang-include-pch", "-fmodule", "-fprebuilt-module", "-ivfsoverlay"),
+    *("@", "-include-pch", "-fmodule", "-fprebuilt-module", "-ivfsoverlay"),
     *("-save-temps", "--save-temps", "-MJ", "-ftime-", "-fsave-optimization-record", "-foptimization-record"),
-    *("-frecord-", "-grecord-", "--offload-arch=native"),
+    *("-frecord-", "-grecord-"),
 )
 _SEEN_BY_THE_PREPROCESSOR = (*SEARCH_OPTIONS, *FORCED_INCLUDES, *MACRO_OPTIONS)
-_VARIABLES_OF_CLANG = ("CCC_OVERRIDE_OPTIONS", "OFFLOAD_BUNDLER_", "COMPRESSED_BUNDLE_")
+_VARIABLES_OF_THE_BUNDLER = ("OFFLOAD_BUNDLER_", "COMPRESSED_BUNDLE_")
 
 
-def may_be_cached(command: Command) -> bool:
+def why_never_cached(command: Command, jobs: list[Job]) -> str:
+    """Return "" if the command may be cached. A configuration file's options show only in the jobs."""
+    options = command.starting_with(*_NEVER_CACHED)
+    for job in jobs:
+        options += job.without(*MACRO_OPTIONS).starting_with(*_NEVER_CACHED)
     # Without `-o`, these choose a name for the output, and ccache would choose another.
-    if not command.values("-o") and command.has("-emit-llvm", "--cuda-device-only", "--offload-device-only"):
-        return False
-    return not command.starting_with(*_NEVER_CACHED) and command.sources[0].language != "assembler"
+    if not command.values("-o"):
+        options += command.starting_with("-emit-llvm", "--cuda-device-only", "--offload-device-only")
+    if options:
+        return f"the option {options[0].partition('=')[0]} is given"
+    if command.sources[0].language == "assembler":
+        return "the source is assembly"
+    return ""
 
 
-def compile_step(command: Command, output: Output | None = None) -> tuple[int, str]:
-    """Return the status, and "hit", "miss", or "" for a step that cannot be cached."""
-    if not ccache.is_available() or not may_be_cached(command):
-        return run(command.words, output=output), ""
-    if compilers.is_nvcc(command.compiler):
-        # nvcc has other options, so here ccache runs the preprocessor and makes the key.
-        return ccache.run_ccache(command, file_digest(command.compiler), {}, output)
-    return compile_with_inputs(command, inputs_of(command), output)
+class Step:
+    """Jobs that give one file: a whole compile, or its part for one GPU target or for the host."""
+
+    def __init__(
+        self, command: Command, jobs: list[Job], inputs: list[Inputs], bundle: str = "", warnings: str = ""
+    ) -> None:
+        """`inputs` are those of each job that reads the source. `bundle` is device code to embed."""
+        self._command, self._jobs, self._inputs = command, jobs, inputs
+        self._bundle, self._warnings = bundle, warnings
+
+    def run_command(self) -> Outcome:
+        return self._run(script_of([self._command.words]), None)
+
+    def run_jobs(self, output: Output) -> Outcome:
+        return self._run(script_of([job.words for job in self._jobs]), output)
+
+    def _run(self, script: str, output: Output | None) -> Outcome:
+        for inputs in self._inputs:
+            if inputs.why_unknown:
+                return ccache.run_uncached(script, inputs.why_unknown, output)
+        outcome = ccache.run_cached(script, self._command, self.key, output)
+        if outcome.cache == "hit":
+            for inputs in self._inputs:
+                inputs.write_dependency_file()
+        return outcome
+
+    @cached_property
+    def key(self) -> str:
+        headers = [path for inputs in self._inputs for path in inputs.headers]
+        jobs = self._jobs_without_random_names()
+        options = []
+        for job in jobs:
+            kept = job.without(*_SEEN_BY_THE_PREPROCESSOR)
+            kept = kept.without_words(*kept.starting_with("-I", *PREFIX_MAPS))
+            options.append(as_mapped(os.fsencode("\0".join(kept.words))))
+        return digest_of(
+            [inputs.digest for inputs in self._inputs],
+            options,
+            [file_digest(path) for path in tool_files(jobs, headers)],
+            sorted(pair for pair in os.environ.items() if pair[0].startswith(_VARIABLES_OF_THE_BUNDLER)),
+            [_effect_of_prefix_maps(job, headers) for job in jobs],
+            # The name of a folder outside the cell is not mapped away.
+            within_cell(os.getcwd()) is not None or os.getcwd(),
+            self._bundle and file_digest(self._bundle),
+            as_mapped(os.fsencode(self._warnings)),
+        )
+
+    def _jobs_without_random_names(self) -> list[Job]:
+        """Return the jobs without what differs between cells and has no effect on the result."""
+        files = [self._bundle, *(job.output for job in self._jobs)]
+        numbers = {path: f"<{number}>" for number, path in enumerate(files) if os.path.isabs(path)}
+        jobs = []
+        for job in self._jobs:
+            job = without_own_paths(job.without("-o", *FOR_THE_DEPENDENCY_FILE, *LABELS[1:]))
+            jobs.append(job.replacing(numbers))
+        return jobs
 
 
-def compile_with_inputs(
-    command: Command, inputs: Inputs | None, output: Output | None, bundle: str | None = None
-) -> tuple[int, str]:
-    """Compile through ccache if there is a key. `bundle` is the device code that a host step embeds."""
-    key = ""
-    if ccache.is_available() and inputs and inputs.digest:
-        key = cache_key(command, inputs, bundle)
-    if bundle:
-        command = with_bundle(command, bundle)
-    if not key:
-        return run(command.words, output=output), ""
-    settings = {
-        # The key covers the preprocessor's output, so ccache runs `true` in its place.
-        "CCACHE_PREFIX_CPP": "true",
-        # The key covers these options too, and the bundle's content in place of its random name.
-        "CCACHE_IGNOREOPTIONS": "-Xclang=*",
-    }
-    return ccache.run_ccache(command, key, settings, output)
-
-
-def with_bundle(command: Command, bundle: str) -> Command:
-    return command.plus("-Xclang=-fcuda-include-gpubinary", f"-Xclang={bundle}")
-
-
-def cache_key(command: Command, inputs: Inputs, bundle: str | None = None) -> str:
-    options = command.without("-o", *_SEEN_BY_THE_PREPROCESSOR, *DEPENDENCY_OPTIONS, *PREFIX_MAPS)
-    variables = sorted(pair for pair in os.environ.items() if pair[0].startswith(_VARIABLES_OF_CLANG))
-    return digest_of(
-        inputs.digest,
-        as_mapped(os.fsencode("\n".join(options.words[1:]))),
-        variables,
-        _effect_of_own_prefix_maps(command, inputs),
-        # The name of a folder outside the cell is not mapped away.
-        within_cell(os.getcwd()) is not None or os.getcwd(),
-        bundle and file_digest(bundle),
-    )
-
-
-def _effect_of_own_prefix_maps(command: Command, inputs: Inputs) -> list[tuple[str, str]]:
-    """Return the paths as the project's own prefix maps name them. ccache ignores those maps' values."""
+def _effect_of_prefix_maps(job: Job, headers: list[str]) -> list[tuple[str, str]]:
+    """Return the paths as the project's own prefix maps name them. The maps themselves name the cell."""
     effects = []
-    for option in command.without_exactly(*prefix_maps()).starting_with(*PREFIX_MAPS):
+    for option in job.starting_with(*PREFIX_MAPS):
         kind, _, pair = option.partition("=")
         old, _, new = pair.partition("=")
-        for path in (os.getcwd(), os.environ["PWD"], *inputs.headers):
+        for path in (os.getcwd(), os.environ["PWD"], *headers):
             if path.startswith(old):
                 effects.append((kind, new + path[len(old) :]))
     return effects

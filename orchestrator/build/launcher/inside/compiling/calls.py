@@ -3,16 +3,12 @@
 import os
 import time
 
-from . import ccache, compilers
-from .caching import cache_key, compile_step, compile_with_inputs, may_be_cached
 from .command import DEPENDENCY_OPTIONS, Command, parse
-from .inputs import Inputs, inputs_of
-from .journal import Journal, is_configure_check
-from .paths import prefix_maps, with_relative_paths
-from .plan import host_part, plan_for
+from .journal import Journal, Outcome, is_configure_check
+from .objects import compile_object, default_options
 from .processes import Output, read, run, scratch_file, show
-from .slots import LENT_SLOT, Slot, Turn
-from .unit_id import chooses_unit_id, unit_id, with_unit_id
+from .slots import LENT_SLOT, Slot
+from .unit_id import chooses_unit_id, unit_id
 
 _MAKES_NO_OBJECT = ("-S", "-E", "-M", "-MM", "-fsyntax-only")
 _ONE_SIDE_ONLY = ("--cuda-device-only", "--offload-device-only", "--cuda-host-only", "--offload-host-only")
@@ -21,7 +17,6 @@ _FOR_THE_LINKER = (
     *("-l", "-L", "-Wl,", "-Xlinker", "-Xoffload-linker"),
     *("-shared", "-static", "--hip-link", "-z"),
 )
-_NEVER_SPLIT = ("-fgpu-rdc", "-fuse-cuid=", "--serialize-diagnostics", "-Wp,-M")
 _ADDED_OPTIONS = "ROCWHEEL_ADDED_OPTIONS"
 _HIP_PROBES_OF_CMAKE = ("CMakeHIPCompilerId.hip", "CMakeHIPCompilerABI.hip")
 # Clang includes the header with this guard in every HIP source.
@@ -35,11 +30,11 @@ def call_compiler(command: Command) -> int:
     if command.has(*_MAKES_NO_OBJECT, *_SHOWS_ITS_WORK):
         return _run_as_it_is(command)
     if command.has("-c") and len(command.sources) == 1:
-        return _compile_object(command, command.output)
+        return compile_object(command, command.output)
     if not any(source.language == "hip" for source in command.sources):
         return _run_as_it_is(command)
     if command.has("-c") and not command.values("-o"):
-        return max(_compile_object(each, each.output) for each in _one_for_each_source(command))
+        return max(compile_object(each, each.output) for each in _one_for_each_source(command))
     is_unusual = command.has("-c", *_ONE_SIDE_ONLY) or command.starting_with("@", "-save", "--save")
     if is_unusual or command.starting_with(*DEPENDENCY_OPTIONS) or is_configure_check(command):
         return _run_as_it_is(command)
@@ -60,7 +55,8 @@ def call_wrapper(command: Command, expanded: Command) -> int:
         started = time.monotonic()
         status = run(words, os.environ | variables)
     if not read(lent_slot) and not expanded.has(*_MAKES_NO_OBJECT):
-        Journal(expanded).add("", time.monotonic() - started, "")
+        reason = f"the compiler behind {os.path.basename(command.compiler)} does not meet rocwheel's launcher"
+        Journal(expanded).add("", time.monotonic() - started, Outcome(status, reason=reason))
     return status
 
 
@@ -78,19 +74,9 @@ def _as_the_project_wrote_it(command: Command) -> Command:
 def _reproducible_options(command: Command) -> list[str]:
     """Return the options that make an object reproducible, for a call that is neither cached nor split."""
     command = command.without_exactly(*os.environ.get(_ADDED_OPTIONS, "").splitlines())
-    options = _default_options(command)
+    options = default_options(command)
     if command.is_one_hip_source and not chooses_unit_id(command):
         options.append(f"-cuid={unit_id(command, command.output, '')}")
-    return options
-
-
-def _default_options(command: Command) -> list[str]:
-    if compilers.is_nvcc(command.compiler):
-        return []
-    options = prefix_maps()
-    # Generic targets need this version, which became the default only in clang 20.
-    if command.is_one_hip_source and "-generic" in "".join(command.values("--offload-arch=")):
-        options.append("-mcode-object-version=6")
     return options
 
 
@@ -100,11 +86,12 @@ def _run_as_it_is(command: Command) -> int:
         # These are tiny, and one Python can then configure while another's compiles hold every slot.
         return run(words)
     with Slot():
-        started = time.monotonic()
-        status = run(words)
-    if not command.has("-E", "-M", "-MM", "-###"):
-        Journal(command).add("", time.monotonic() - started, "")
-    return status
+        if command.has("-E", "-M", "-MM", "-###"):
+            return run(words)
+        reason = "one call compiles several sources, or also links"
+        if options := [option for option in (*_MAKES_NO_OBJECT, *_SHOWS_ITS_WORK) if command.has(option)]:
+            reason = f"the option {options[0]} is given"
+        return Journal(command).run("", lambda: Outcome(run(words), reason=reason))
 
 
 def _run_hip_probe(command: Command) -> int:
@@ -120,62 +107,6 @@ def _run_hip_probe(command: Command) -> int:
         return _run_as_it_is(command)
     show(read(output.stdout), read(output.stderr))
     return 0
-
-
-def _compile_object(command: Command, product: str) -> int:
-    """Compile one source. `product` is what the build asked for: this object, or a library with it."""
-    journal = Journal(command)
-    if not compilers.is_nvcc(command.compiler):
-        command = with_relative_paths(command)
-    command = command.with_defaults(*_default_options(command))
-    if not command.is_one_hip_source:
-        return _compile_host_source(command, journal)
-    host_inputs = plan = None
-    with Slot():
-        if may_be_cached(command):
-            host_inputs = inputs_of(host_part(command))
-        code_digest = host_inputs.code_digest if host_inputs else ""
-        command = with_unit_id(command, unit_id(command, product, code_digest))
-        if host_inputs and host_inputs.digest and _may_be_split(command):
-            plan = plan_for(command, host_inputs.tools_digest)
-    with _turn_for(command, host_inputs):
-        if plan and host_inputs:
-            from .parts import compile_in_parts
-
-            return compile_in_parts(command, plan, host_inputs, journal)
-        with Slot():
-            started = time.monotonic()
-            status, cache = compile_step(command)
-    journal.add("", time.monotonic() - started, cache)
-    return status
-
-
-def _compile_host_source(command: Command, journal: Journal) -> int:
-    inputs = None
-    is_nvcc = compilers.is_nvcc(command.compiler)
-    if ccache.is_available() and may_be_cached(command) and not is_nvcc:
-        with Slot():
-            inputs = inputs_of(command)
-    with _turn_for(command, inputs), Slot():
-        started = time.monotonic()
-        if is_nvcc:
-            status, cache = compile_step(command)
-        else:
-            status, cache = compile_with_inputs(command, inputs, None)
-    journal.add("", time.monotonic() - started, cache)
-    return status
-
-
-def _turn_for(command: Command, inputs: Inputs | None) -> Turn:
-    if ccache.is_available() and inputs and inputs.digest:
-        return Turn(cache_key(command, inputs))
-    return Turn("")
-
-
-def _may_be_split(command: Command) -> bool:
-    if os.environ.get("ROCWHEEL_SPLIT_TARGETS") == "0" or is_configure_check(command):
-        return False
-    return command.output != "-" and not command.starting_with(*_NEVER_SPLIT, *_ONE_SIDE_ONLY)
 
 
 def _one_for_each_source(command: Command) -> list[Command]:
@@ -196,7 +127,7 @@ def _compile_then_link(command: Command) -> int:
             continue
         link.append(scratch_file(".o"))
         step = next(compiles).plus("-Qunused-arguments", "-c", "-o", link[-1])
-        if status := _compile_object(step, command.output):
+        if status := compile_object(step, command.output):
             return status
     with Slot():
         return run(link)

@@ -138,11 +138,15 @@ def expand_response_files(words: list[str], depth: int = 0) -> list[str]:
     return expanded
 
 
-def split_words(text: str) -> list[str]:
-    """Split as the compilers do: quotes group, and a backslash escapes, also between quotes."""
+def split_words(text: str, keep_empty: bool = False) -> list[str]:
+    """Split as the compilers do: quotes group, and a backslash escapes, also between quotes.
+
+    A response file cannot hold an empty word, but a job can.
+    """
     words = []
     word = quote = ""
-    characters = iter(text)
+    was_quoted = False
+    characters = iter(text + " ")
     for character in characters:
         if character == "\\":
             word += next(characters, "")
@@ -151,10 +155,14 @@ def split_words(text: str) -> list[str]:
         elif quote:
             word += character
         elif character in "'\"":
-            quote = character
+            quote, was_quoted = character, True
         elif character in " \t\r\n":
-            words.append(word)
-            word = ""
+            if word or (was_quoted and keep_empty):
+                words.append(word)
+            word, was_quoted = "", False
         else:
             word += character
-    return [each for each in [*words, word] if each]
+    if word:
+        # The text ends inside quotes.
+        words.append(word[:-1])
+    return words

@@ -1,9 +1,9 @@
-"""Tells a compiler from a wrapper, which is any other program that a build calls in a compiler's place."""
+"""Finds the program that a call names, and knows the ones that cannot be asked what they are."""
 
 import os
 
-# GCC, clang, the program behind ROCm's amdclang, and nvcc have one of these in their file's real name.
-_COMPILER_NAMES = ("gcc", "g++", "c++", "clang", "amdllvm", "nvcc")
+# A launcher that finds this variable fails, so a program that leads to the launcher counts as a wrapper.
+IS_BEING_ASKED = "ROCWHEEL_ASKING"
 
 
 def find(name: str) -> str:
@@ -31,13 +31,8 @@ def on_path(name: str) -> str:
     return name
 
 
-def is_wrapper(path: str) -> bool:
-    if is_portable_clang(path):
-        return False
-    if not _beginning_of(path).startswith(b"\x7fELF"):
-        return True
-    real_name = os.path.basename(os.path.realpath(path))
-    return real_name != "cc" and not any(name in real_name for name in _COMPILER_NAMES)
+def is_compiled_program(path: str) -> bool:
+    return _beginning_of(path).startswith(b"\x7fELF")
 
 
 def is_portable_clang(path: str) -> bool:
@@ -50,11 +45,6 @@ def belongs_to_the_portable_builder(program: str) -> bool:
     rocm = os.environ.get("ROCM_PATH", "")
     is_inside = os.path.realpath(program).startswith(os.path.realpath(f"{rocm}/../compiler") + "/")
     return is_inside and is_portable_clang(f"{rocm}/llvm/bin/clang")
-
-
-def is_clang(path: str) -> bool:
-    real_name = os.path.basename(os.path.realpath(path))
-    return "clang" in real_name or real_name == "amdllvm"
 
 
 def is_nvcc(path: str) -> bool:

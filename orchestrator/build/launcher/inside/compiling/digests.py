@@ -9,8 +9,8 @@ from . import notes
 from .processes import read
 
 # Raise this when a key changes its meaning.
-_FORMAT = 3
-LARGE_FILE_BYTES = 4_000_000
+_FORMAT = 4
+_LARGE_FILE_BYTES = 4_000_000
 
 
 def digest_of(*parts: object) -> str:
@@ -27,7 +27,7 @@ def file_digest(path: str) -> str:
     """Return "" for a file that cannot be read. The parts of one call share each answer."""
     try:
         status = os.stat(path)
-        if status.st_size < LARGE_FILE_BYTES:
+        if status.st_size < _LARGE_FILE_BYTES:
             return bytes_digest(read(path))
         return _digest_of_large_file(path, status)
     except OSError:

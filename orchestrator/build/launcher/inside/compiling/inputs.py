@@ -1,69 +1,68 @@
-"""Sums up what a compile reads, by asking the preprocessor.
+"""Sums up the source and the headers that one job reads, by asking the preprocessor.
 
 A list of the files that were read last time, which ccache's direct mode keeps, is not enough. It misses a
 header that has since appeared where the compiler looked in vain.
 """
 
 import os
-from functools import cached_property
 
-from .command import MACRO_OPTIONS, Command
 from .digests import bytes_digest, digest_of, file_digest
-from .paths import as_mapped, within_cell
+from .jobs import Job
+from .paths import as_mapped, on_this_machine, within_cell
 from .preprocessing import Preprocessed, preprocess
 from .processes import read
-from .tools import Tools
 
 # Bitcode records offsets into the text that the compiler read, the command line's macros included.
-_RECORDS_MACROS = ("-g3", "-ggdb3", "-fdebug-macro", "-flto", "-fgpu-rdc", "-emit-llvm", "-fembed-bitcode")
+_MAKES_BITCODE = ("-emit-llvm", "-flto")
+_RECORDS_MACROS = ("-g3", "-ggdb3", "-debug-info-macro", "-fembed-bitcode")
 
 
 class Inputs:
-    def __init__(self, command: Command, preprocessed: Preprocessed) -> None:
-        self._command, self._preprocessed = command, preprocessed
-        self._tools = Tools(command, preprocessed.report)
-        self.headers = [command.source, *preprocessed.included_files]
+    def __init__(self, job: Job, source: str, is_linked: bool = False) -> None:
+        """`is_linked` says that later jobs turn any bitcode of this one into machine code."""
+        preprocessed = preprocess(job)
+        self._job, self._preprocessed = job, preprocessed
+        keeps_bitcode = not is_linked and job.starting_with(*_MAKES_BITCODE)
+        self._records_macros = bool(keeps_bitcode or job.starting_with(*_RECORDS_MACROS))
+        self.headers = [source]
         """The source, and each file that it includes."""
-        headers = {os.path.normpath(path) for path in self.headers}
-        tools = [path for path in self._tools.files() if os.path.normpath(path) not in headers]
-        self.tools_digest = digest_of([file_digest(path) for path in tools])
-        self.code_digest = preprocessed.code_digest
-        self.digest = ""
-        """Covers all that the compile reads. It is empty if the compile may read something unseen."""
-        if preprocessed.shows_every_file and self._tools.are_all_known():
-            self.digest = self._digest()
+        self.code_digest = self.digest = ""
+        self.why_unknown = "the preprocessor fails"
+        """Why the job may read something that `digest` does not cover. It is empty if all is known."""
+        if preprocessed:
+            self.headers += map(on_this_machine, preprocessed.included_files)
+            self.code_digest = preprocessed.code_digest
+            self.why_unknown = preprocessed.why_files_are_unknown
+            self.digest = self._digest(preprocessed)
 
-    def _digest(self) -> str:
+    def write_dependency_file(self) -> None:
+        """Write the file that the job would have written. GCC's preprocessor has done that already."""
+        for path in self._job.values_after("-dependency-file")[-1:]:
+            assert self._preprocessed
+            text = " ".join(self._job.values_after("-MT")) + on_this_machine(self._preprocessed.dependencies)
+            with open(path, "wb") as stream:
+                stream.write(os.fsencode(text))
+
+    def _digest(self, preprocessed: Preprocessed) -> str:
         # The output lacks comments and columns, which reach warnings and `source_location`.
-        contents = [self._content_digest(path) for path in self.headers]
-        report = as_mapped(os.fsencode(self._preprocessed.report))
-        warnings = [line for line in report.splitlines() if b"warning: " in line]
-        macros = self._macros_that_may_matter()
-        return digest_of(self._preprocessed.digest, contents, self.tools_digest, warnings, macros)
+        records_exact_text = self._records_exact_text()
+        contents = []
+        for path in self.headers:
+            # Generated sources often name the cell's folder, which is left out where that is safe.
+            if within_cell(path) and not records_exact_text:
+                contents.append(bytes_digest(as_mapped(read(path))))
+            else:
+                contents.append(file_digest(path))
+        # Where the output shows the whole effect of the macros, an unused one changes no key.
+        macros = []
+        if self._records_macros or preprocessed.has_macro_in_a_pragma:
+            macros = [
+                self._job.values_after(option) + self._job.endings_of(option) for option in ("-D", "-U")
+            ]
+        return digest_of(preprocessed.digest, contents, preprocessed.warnings, macros)
 
-    def _content_digest(self, path: str) -> str:
-        """Leave the cell's folder out where that is safe, because generated sources often name it."""
-        if within_cell(path) and not self._records_exact_text:
-            return bytes_digest(as_mapped(read(path)))
-        return file_digest(path)
-
-    @cached_property
     def _records_exact_text(self) -> bool:
         """Tell whether the object holds offsets, or debug information with a checksum of each file."""
-        if self._command.starting_with(*_RECORDS_MACROS) or "-debug-info-kind" in self._preprocessed.report:
+        if self._records_macros or self._job.starting_with("-debug-info-kind"):
             return True
-        return any(level != "-g0" for level in self._command.starting_with("-g"))
-
-    def _macros_that_may_matter(self) -> list[str]:
-        """Return no macros if the output shows their whole effect. An unused one then changes no key."""
-        if self._command.starting_with(*_RECORDS_MACROS) or self._preprocessed.has_macro_in_a_pragma:
-            return self._command.starting_with(*MACRO_OPTIONS)
-        return []
-
-
-def inputs_of(command: Command) -> Inputs | None:
-    """Return None if the source cannot be preprocessed."""
-    preprocessed = preprocess(command)
-    if preprocessed is None:
-        return None
-    return Inputs(command, preprocessed)
+        return not self._job.is_clang and any(level != "-g0" for level in self._job.starting_with("-g"))

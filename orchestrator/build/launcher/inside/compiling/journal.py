@@ -1,6 +1,8 @@
 """Writes one line of JSON for each compile step, from which the host makes its summary."""
 
 import os
+import time
+from collections.abc import Callable
 
 from .command import Command
 from .paths import within_cell
@@ -24,6 +26,15 @@ def is_native(command: Command) -> bool:
     return False
 
 
+class Outcome:
+    def __init__(self, status: int, cache: str = "", reason: str = "") -> None:
+        self.status = status
+        self.cache = cache
+        """`hit` or `miss`. It is empty if the step failed or cannot be cached."""
+        self.reason = reason if status == 0 else ""
+        """Why the step cannot be cached."""
+
+
 class Journal:
     """The steps of one compiler call."""
 
@@ -31,7 +42,14 @@ class Journal:
         self._command = command
         self._call = os.urandom(8).hex()
 
-    def add(self, target: str, seconds: float, cache: str) -> None:
+    def run(self, target: str, step: Callable[[], Outcome]) -> int:
+        """Run the step, write it down, and return its status."""
+        started = time.monotonic()
+        outcome = step()
+        self.add(target, time.monotonic() - started, outcome)
+        return outcome.status
+
+    def add(self, target: str, seconds: float, outcome: Outcome) -> None:
         path = os.environ.get("ROCWHEEL_COMPILES")
         if not path or is_configure_check(self._command):
             return
@@ -41,8 +59,8 @@ class Journal:
             native = str(is_native(self._command)).lower()
             lines += (
                 f'{{"call": "{self._call}", "source": {_json_text(name)}, "target": {_json_text(target)}, '
-                f'"seconds": {seconds / len(self._command.sources):.3f}, "cache": "{cache}", '
-                f'"native": {native}}}\n'
+                f'"seconds": {seconds / len(self._command.sources):.3f}, "cache": "{outcome.cache}", '
+                f'"reason": {_json_text(outcome.reason)}, "native": {native}}}\n'
             )
         # One write to a file in append mode, so that lines of different compilers do not mix.
         with open(path, "ab", buffering=0) as stream:

@@ -13,6 +13,8 @@ _RUNNING_WRAPPERS = "ROCWHEEL_WRAPPERS"
 
 
 def main(words: list[str]) -> int:
+    if os.environ.get(compilers.IS_BEING_ASKED):
+        return 1
     if os.environ.get(_LAUNCHED):
         return _become(words)
     program = compilers.find(words[0])
@@ -21,23 +23,23 @@ def main(words: list[str]) -> int:
         # This wrapper looked for a compiler on PATH, and found the launcher's stand-in for itself.
         os.environ[_LAUNCHED] = "1"
         return _become([program, *words[1:]])
-    is_wrapper = compilers.is_wrapper(program)
-    if is_wrapper:
-        os.environ[_RUNNING_WRAPPERS] = "\n".join([*wrappers, program])
-    else:
-        os.environ[_LAUNCHED] = "1"
+    os.environ[_RUNNING_WRAPPERS] = "\n".join([*wrappers, program])
     os.environ["PWD"] = working_folder_as_linked()
+    is_nvcc = compilers.is_nvcc(program) and compilers.is_compiled_program(program)
+    if is_nvcc or compilers.is_portable_clang(program):
+        os.environ[_LAUNCHED] = "1"
     command = Command(program, parse(expand_response_files(words[1:])))
     if not command.sources:
         return _become([program, *words[1:]])
 
-    from . import calls, processes
+    from . import calls, processes, recognition
 
     processes.pass_on_stop_signals()
     try:
-        if is_wrapper:
-            return calls.call_wrapper(Command(program, parse(words[1:])), command)
-        return calls.call_compiler(command)
+        if os.environ.get(_LAUNCHED) or recognition.is_compiler(program):
+            os.environ[_LAUNCHED] = "1"
+            return calls.call_compiler(command)
+        return calls.call_wrapper(Command(program, parse(words[1:])), command)
     except OSError as failure:
         print(f"rocwheel: cannot compile {command.source}: {failure}.", file=sys.stderr)
         return 1

@@ -2,7 +2,12 @@
 
 import os
 
-from .command import FORCED_INCLUDES, SEARCH_OPTIONS, Argument, Command
+from .command import FORCED_INCLUDES, PREFIX_MAPS, SEARCH_OPTIONS, Argument, Command
+from .jobs import Job
+
+_WORKING_FOLDER_OPTIONS = ("-fdebug-compilation-dir=", "-fcoverage-compilation-dir=")
+# No path holds these characters.
+_CELL, _OF_THE_MACHINE = "\0", "\1"
 
 
 def cell_folders() -> list[str]:
@@ -37,18 +42,65 @@ def mapped_folders() -> list[str]:
     return list(dict.fromkeys(folders))
 
 
+def machine_folders() -> list[tuple[str, str]]:
+    """Return the folders that differ between machines, each with the name that an object gives it."""
+    pairs = [line.partition("=") for line in os.environ.get("ROCWHEEL_PREFIXES", "").splitlines()]
+    return [(old, new) for old, _, new in pairs]
+
+
 def prefix_maps() -> list[str]:
     """Return the options that keep the cell's and the machine's paths out of an object."""
-    pairs = os.environ.get("ROCWHEEL_PREFIXES", "").splitlines()
-    pairs += [f"{folder}=." for folder in mapped_folders()]
-    return [f"-ffile-prefix-map={pair}" for pair in pairs]
+    pairs = [*machine_folders(), *((folder, ".") for folder in mapped_folders())]
+    return [f"-ffile-prefix-map={old}={new}" for old, new in pairs]
+
+
+def without_own_paths(job: Job) -> Job:
+    """Leave out the launcher's prefix maps, and the working folder that they map away."""
+    pairs = [option.partition("=")[2] for option in prefix_maps()]
+    unwanted = [kind + pair for kind in PREFIX_MAPS for pair in pairs]
+    if within_cell(os.getcwd()):
+        unwanted += [option + folder for option in _WORKING_FOLDER_OPTIONS for folder in mapped_folders()]
+    return job.without_words(*unwanted)
 
 
 def as_mapped(text: bytes) -> bytes:
-    """Return the text with the cell's paths as an object names them."""
+    """Return the text with the cell's and the machine's paths as an object names them."""
     for folder in reversed(mapped_folders()):
         text = text.replace(os.fsencode(folder + "/"), b"./")
+    for old, new in _longest_first(machine_folders()):
+        text = text.replace(os.fsencode(old), os.fsencode(new))
     return text
+
+
+def for_any_cell(text: str) -> str:
+    """Put marks in place of the cell's and the machine's folders. `on_this_machine` undoes that."""
+    for folder in cell_folders():
+        text = text.replace(folder, _CELL)
+    return for_any_machine(text)
+
+
+def for_any_machine(text: str) -> str:
+    for old, new in _longest_first(machine_folders()):
+        text = text.replace(old, f"{_OF_THE_MACHINE}{new}{_OF_THE_MACHINE}")
+    return text
+
+
+def names_the_machine(text: str) -> bool:
+    """Return whether the text holds a folder outside the cell that another machine has elsewhere."""
+    return _OF_THE_MACHINE in for_any_cell(text)
+
+
+def on_this_machine(text: str) -> str:
+    if _OF_THE_MACHINE in text:
+        for old, new in machine_folders():
+            text = text.replace(f"{_OF_THE_MACHINE}{new}{_OF_THE_MACHINE}", old)
+    if _CELL in text:
+        text = text.replace(_CELL, cell_folders()[-1])
+    return text
+
+
+def _longest_first(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    return sorted(pairs, key=lambda pair: -len(pair[0]))
 
 
 def with_relative_paths(command: Command) -> Command:

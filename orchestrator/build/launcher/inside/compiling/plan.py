@@ -1,129 +1,124 @@
-"""Decides whether a HIP compile may be done in parts, by asking clang what it would run.
+"""Divides the jobs of a HIP compile into one part for each GPU target, a bundle, and the host's part.
 
-`-###` lists the jobs of a command. A compile is split only if the jobs of its parts are, word for word, the
-jobs of the whole. That holds for any option and any clang, so no list of either is kept here.
+Clang's old offload driver lists a chain of jobs for each target, and a bundler that joins their results. The
+new one packs the targets' bitcode into one file, and has its linker wrapper make and bundle all of the code.
+Here that wrapper runs once for each target, and is asked how it would bundle them all.
 """
 
 import os
 
 from . import notes
-from .caching import with_bundle
-from .command import (
-    DEPENDENCY_OPTIONS,
-    MACRO_OPTIONS,
-    PREFIX_MAPS,
-    SEARCH_OPTIONS,
-    TARGET_OPTIONS,
-    Command,
-    split_words,
-)
-from .digests import digest_of
-from .processes import Output, read, run
-from .slots import Turn
+from .digests import digest_of, file_digest
+from .jobs import Job, Jobs, jobs_in
+from .processes import Output, read, run, scratch_file
 
-_QUESTIONS_AT_ONCE = 4
-_TARGET_PREFIX = "-amdgcn-amd-amdhsa--"
-_TAKES_A_FILE_NAME = ("-o", "-dependency-file", "-MT", "-fcuda-include-gpubinary")
-_FOR_THE_DEPENDENCY_FILE = ("-sys-header-deps", "-MP")
+# A job with one of these writes a further file, which the cache would not keep.
+_FURTHER_OUTPUTS = (
+    "-split-dwarf-output",
+    "-stack-usage-file",
+    "-coverage-notes-file",
+    "-serialize-diagnostic-file",
+)
 
 
 class Plan:
-    def __init__(self, targets: list[str], bundler: list[str], warnings: list[str]) -> None:
-        self.targets = targets
-        """In the bundle's order."""
+    def __init__(self, parts: dict[str, list[Job]], bundler: Job, host: Job) -> None:
+        self.parts = parts
+        """The jobs for each GPU target. The first reads the source, and the last writes the code object."""
         self.bundler = bundler
-        """Its command, without the files."""
-        self.warnings = warnings
-        """What clang says about the command line itself."""
+        self.host = host
 
 
-def device_part(command: Command, target: str, result: str) -> Command:
-    own = ("--cuda-device-only", "--no-gpu-bundle-output", "-Qunused-arguments", f"--offload-arch={target}")
-    return command.without("-o", *TARGET_OPTIONS, *DEPENDENCY_OPTIONS).plus(*own, "-o", result)
+def plan_for(jobs: Jobs) -> Plan | None:
+    """Return None if the jobs have another shape, as with `-fgpu-rdc`. The compile must then run whole."""
+    if len(jobs.all) < 3:
+        return None
+    *device_jobs, last_device_job, host = jobs.with_own_files().all
+    if host.values_after("-fcuda-include-gpubinary") != [last_device_job.output]:
+        return None
+    if any(job.starting_with(*_FURTHER_OUTPUTS) for job in device_jobs):
+        return None
+    # The host's job writes this file last, so only its text counts.
+    device_jobs = [job.without("-dependency-file") for job in device_jobs]
+    if last_device_job.endings_of("-targets="):
+        return _plan_for_the_old_driver(device_jobs, last_device_job, host)
+    return _plan_for_the_new_driver(device_jobs[:-1], device_jobs[-1], last_device_job, host)
 
 
-def host_part(command: Command) -> Command:
-    return command.without(*TARGET_OPTIONS).plus("--cuda-host-only", "-Qunused-arguments")
+def _plan_for_the_old_driver(device_jobs: list[Job], bundler: Job, host: Job) -> Plan | None:
+    entries, code_objects = _entries_of(bundler), bundler.endings_of("-input=")[1:]
+    if len(entries) != len(code_objects):
+        return None
+    parts = _chains(dict(zip(entries, code_objects, strict=True)), device_jobs)
+    if parts is None:
+        return None
+    return Plan(parts, bundler, host)
 
 
-def host_part_with_id(command: Command) -> Command:
-    """Return the host's part with its unit id, which clang 19 would drop."""
-    return host_part(command).plus(*(f"-Xclang={option}" for option in command.starting_with("-cuid=")[-1:]))
+def _plan_for_the_new_driver(device_jobs: list[Job], packager: Job, wrapper: Job, host: Job) -> Plan | None:
+    images, bitcode = {}, {}
+    for image in packager.starting_with("--image="):
+        path, _, description = image.removeprefix("--image=file=").rpartition(",triple=")
+        target = description.partition(",arch=")[2].partition(",")[0]
+        images[target], bitcode[target] = image, path
+    parts = _chains(bitcode, device_jobs)
+    if parts is None or packager.output not in wrapper.words:
+        return None
+    bundler = _bundler_of(packager, wrapper)
+    if bundler is None or set(_entries_of(bundler)) != set(parts):
+        return None
+    inputs = [f"-input={os.devnull}"]
+    for target, entry in _entries_of(bundler).items():
+        package, fat_binary, code_object = scratch_file(".out"), scratch_file(".hipfb"), scratch_file(".out")
+        names = {packager.output: package, wrapper.output: fat_binary}
+        others = [other for other in parts if other != target]
+        unbundling = ["--unbundle", "-type=o", f"-targets={entry}", f"-input={fat_binary}"]
+        parts[target] += [
+            packager.without_words(*(images[other] for other in others)).replacing(names),
+            wrapper.without_words(*(f"--should-extract={other}" for other in others)).replacing(names),
+            Job([bundler.words[0], *unbundling, f"-output={code_object}"]),
+        ]
+        inputs.append(f"-input={code_object}")
+    return Plan(parts, bundler.plus(*inputs, f"-output={wrapper.output}"), host)
 
 
-def plan_for(command: Command, tools_digest: str) -> Plan | None:
-    """Return how to compile in parts, or None if the compile must run whole."""
-    per_source = ("-o", "-cuid=", *SEARCH_OPTIONS, *MACRO_OPTIONS, *DEPENDENCY_OPTIONS, *PREFIX_MAPS)
-    options = [argument.words for argument in command.without(*per_source).arguments if not argument.language]
-    variables = [os.environ.get(name) for name in ("ROCWHEEL_TOOLCHAIN", "CCC_OVERRIDE_OPTIONS")]
-    name = digest_of("plan", command.compiler, tools_digest, options, variables)
-    # A build's first sources all want the same plan at the same moment.
-    with Turn(name):
-        known = notes.load(name)
-        if isinstance(known, dict) and os.path.isfile(known["bundler"][0]):
-            return Plan(**known)
-        if known == "whole":
+def _entries_of(bundler: Job) -> dict[str, str]:
+    """Return the bundle's name for each GPU target, in the bundle's order. The host's entry comes first."""
+    entries = "".join(bundler.endings_of("-targets=")).split(",")[1:]
+    return {entry.partition("--")[2]: entry for entry in entries}
+
+
+def _chains(results: dict[str, str], jobs: list[Job]) -> dict[str, list[Job]] | None:
+    """Return the jobs that lead to each target's result, or None unless each job serves just one target."""
+    chains = {}
+    for target, result in results.items():
+        chain: list[Job] = []
+        for job in reversed(jobs):
+            if job.output == result or any(job.output in later.words for later in chain):
+                chain.insert(0, job)
+        chains[target] = chain
+    used = [job for chain in chains.values() for job in chain]
+    if not chains or not all(chains.values()) or len(used) != len(jobs) or set(used) != set(jobs):
+        return None
+    return chains
+
+
+def _bundler_of(packager: Job, wrapper: Job) -> Job | None:
+    """Return the bundler that the wrapper would run, without its files. Empty bitcode is enough to ask."""
+    images = [image.rpartition(",triple=")[2] for image in packager.starting_with("--image=")]
+    options = wrapper.without("-o").without_words(packager.output).words
+    name = digest_of("bundler", images, options, file_digest(options[0]))
+    words = notes.load(name)
+    if not isinstance(words, list):
+        output = Output()
+        if run(packager.words, output=Output()) or run([*wrapper.words, "--dry-run"], output=output):
             return None
-        plan = _ask_clang(command)
-        notes.save(name, vars(plan) if plan else "whole")
-        return plan
-
-
-def _ask_clang(command: Command) -> Plan | None:
-    jobs, warnings = _jobs_of(command)
-    if len(jobs) < 3 or not os.path.basename(jobs[-2][0]).startswith("clang-offload-bundler"):
-        return None
-    *device_jobs, bundler, host_job = jobs
-    entries = "".join(word for word in bundler if word.startswith("-targets=")).split(",")[1:]
-    files = [word.removeprefix("-input=") for word in bundler if word.startswith("-input=")]
-    if not entries or files[:1] != [os.devnull] or len(files) != len(entries) + 1:
-        return None
-    if "-fcuda-include-gpubinary" not in host_job:
-        return None
-    targets = [entry.partition(_TARGET_PREFIX)[2] for entry in entries]
-    parts = [device_part(command, target, "device.out") for target in targets]
-    parts.append(with_bundle(host_part_with_id(command), "bundle"))
-    if _comparable(_jobs_of_all(parts)) != _comparable([*device_jobs, host_job]):
-        return None
-    return Plan(targets, [word for word in bundler if not word.startswith(("-input=", "-output="))], warnings)
-
-
-def _jobs_of_all(commands: list[Command]) -> list[list[str]]:
-    """Return the jobs of these commands in order. Each call is brief, so they take no slots."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    all_jobs = []
-    with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as threads:
-        for jobs, _warnings in threads.map(_jobs_of, commands):
-            all_jobs += jobs
-    return all_jobs
-
-
-def _jobs_of(command: Command) -> tuple[list[list[str]], list[str]]:
-    """Return the jobs and the warnings. A command that clang refuses has no jobs."""
-    output = Output()
-    status = run(command.plus("-###").words, output=output)
-    lines = os.fsdecode(read(output.stderr)).splitlines(keepends=True)
-    messages = [line for line in lines if not line.startswith(' "')]
-    if status != 0 or any("error: " in line for line in messages):
-        return [], []
-    jobs = [split_words(line) for line in lines if line.startswith(' "')]
-    return jobs, [line for line in messages if "warning: " in line]
-
-
-def _comparable(jobs: list[list[str]]) -> list[tuple[list[str], set[str]]]:
-    """Return each job's unit id, and its words without the names of files that pass between jobs."""
-    passed_on = {job[job.index("-o") + 1] for job in jobs if "-o" in job}
-    comparable = []
-    for job in jobs:
-        kept, unit_ids = [], set()
-        words = iter(job)
-        for word in words:
-            if word in _TAKES_A_FILE_NAME:
-                next(words, None)
-            elif word.startswith("-cuid="):
-                unit_ids.add(word)
-            elif word not in passed_on and word not in _FOR_THE_DEPENDENCY_FILE:
-                kept.append(word)
-        comparable.append((kept, unit_ids))
-    return comparable
+        if not (jobs := jobs_in(read(output.stderr))):
+            return None
+        last = jobs.all[-1]
+        words = [
+            last.words[0],
+            *last.without_words(*last.starting_with("-input=", "-output=")).starting_with("-"),
+        ]
+        notes.save(name, words)
+    return Job(words)

@@ -7,13 +7,15 @@ tokens, and lines of three kinds that it prints in one fixed form: line markers,
 import os
 import re
 
-from .command import DEPENDENCY_OPTIONS, Command
 from .digests import bytes_digest
-from .paths import as_mapped, cell_folders
-from .processes import read
+from .jobs import Job
+from .paths import as_mapped, cell_folders, for_any_machine, machine_folders
+from .processes import Output, read, run
 from .watching import Question
 
-NOT_FOR_THE_PREPROCESSOR = ("-o", "--offload-compress", "--serialize-diagnostics", *DEPENDENCY_OPTIONS)
+# Clang's job takes only one action, and -P would leave out the line markers.
+_NOT_FOR_THE_PREPROCESSOR = ("-emit-obj", "-emit-llvm-bc", "-emit-llvm", "-S", "-E", "-P")
+_RULE = "rocwheel-dependencies"
 
 _MARKER = re.compile(rb'\n# \d+ ".*')
 _ENTERED_FILE = re.compile(rb'\n# \d+ "(.*)" 1')
@@ -29,24 +31,40 @@ _WHITE_SPACE = b" \t\r\n"
 class Preprocessed:
     """What the preprocessor said. Its fields are plain data, so that a note can hold them."""
 
-    report: str
-    """What the compiler said about its work, with the preprocessor's warnings."""
+    warnings: list[bytes]
     included_files: list[str]
+    dependencies: str
+    """Clang's dependency file, without the name of the object at its start."""
     digest: str
     """Covers the code, and the places that it comes from."""
     code_digest: str
     """Covers the code without its layout, and so is the same on each machine."""
     has_macro_in_a_pragma: bool
     """The compiler has still to expand such a macro, as in `#pragma unroll COUNT`."""
-    shows_every_file: bool
+    why_files_are_unknown: str
 
 
-def preprocess(command: Command) -> Preprocessed | None:
-    """Return None if the preprocessor fails. The compile then reports why."""
-    plain = command.without(*NOT_FOR_THE_PREPROCESSOR).without_exactly("-c", "-P", "-Wp,-P")
-    # -dD adds each macro's definition, and -v the programs and their options.
-    asking = plain.plus("-E", "-dD", "-v", "-Wno-unused-command-line-argument")
-    question = Question(asking.words, os.environ | {"LC_ALL": "C"})
+def preprocess(job: Job) -> Preprocessed | None:
+    """Run only the preprocessor of a job. Return None if it fails; the compile then reports why."""
+    job = job.without("-o", "-serialize-diagnostic-file")
+    # -dD adds each macro's definition.
+    job = job.without_words(*_NOT_FOR_THE_PREPROCESSOR).plus("-E", "-dD")
+    if job.is_clang:
+        return _ask_clang(job)
+    # GCC takes a file's time for `__TIMESTAMP__`, so its answers are never remembered.
+    output = Output()
+    if run(job.words, os.environ | {"LC_ALL": "C"}, output) != 0:
+        return None
+    return _summed_up(read(output.stdout), read(output.stderr), b"")
+
+
+def _ask_clang(job: Job) -> Preprocessed | None:
+    has_dependency_file = bool(job.values_after("-dependency-file"))
+    job = job.without("-dependency-file", "-MT").without_words(*job.starting_with("-cuid="))
+    job = job.plus("-MT", _RULE)
+    if has_dependency_file:
+        job = job.plus("-dependency-file", "-")
+    question = Question(job)
     fields = question.earlier_answer()
     if isinstance(fields, dict):
         preprocessed = Preprocessed()
@@ -55,25 +73,33 @@ def preprocess(command: Command) -> Preprocessed | None:
     output = question.ask()
     if output is None:
         return None
-    preprocessed = _summed_up(b"\n" + read(output.stdout), os.fsdecode(read(output.stderr)))
+    text, dependencies = read(output.stdout), b""
+    if has_dependency_file:
+        text, _, dependencies = text.rpartition(_RULE.encode())
+    preprocessed = _summed_up(text, read(output.stderr), dependencies)
     # Only with this option does the compiler take `__TIME__` and its kin from a variable, and not the clock.
-    if " -source-date-epoch " in preprocessed.report:
+    if "-source-date-epoch" in job.words:
         question.remember(vars(preprocessed))
     return preprocessed
 
 
-def _summed_up(output: bytes, report: str) -> Preprocessed:
+def _summed_up(text: bytes, messages: bytes, dependencies: bytes) -> Preprocessed:
+    output = b"\n" + text
     with_markers = _MACRO_OR_PSEUDO_FILE.sub(b"", output)
     code = _MARKER.sub(b"", with_markers)
     result = Preprocessed()
-    result.report = report
-    result.included_files = _included_files(output)
+    result.warnings = [line for line in as_mapped(messages).splitlines() if b"warning: " in line]
+    result.included_files = [for_any_machine(path) for path in _included_files(output)]
+    result.dependencies = for_any_machine(os.fsdecode(dependencies))
     result.digest = bytes_digest(_with_mapped_markers(with_markers))
     result.code_digest = bytes_digest(as_mapped(code).translate(None, _WHITE_SPACE))
     words_of_pragmas = set(_WORD.findall(b" ".join(_PRAGMA.findall(code))))
     result.has_macro_in_a_pragma = not words_of_pragmas.isdisjoint(_MACRO_NAME.findall(output))
-    # Some options turn the markers off.
-    result.shows_every_file = code != with_markers and not _assembler_may_read_a_file(code)
+    result.why_files_are_unknown = ""
+    if code == with_markers:
+        result.why_files_are_unknown = "an option keeps the preprocessor from naming the headers"
+    elif _assembler_may_read_a_file(code):
+        result.why_files_are_unknown = "the code has .incbin or .include, whose files no compiler names"
     return result
 
 
@@ -85,7 +111,7 @@ def _included_files(output: bytes) -> list[str]:
 
 def _with_mapped_markers(text: bytes) -> bytes:
     """Return the text with its files named as an object names them."""
-    if not any(os.fsencode(folder) in text for folder in cell_folders()):
+    if not machine_folders() and not any(os.fsencode(folder) in text for folder in cell_folders()):
         return text
     return _MARKER.sub(lambda marker: as_mapped(marker[0]), text)
 

@@ -6,6 +6,9 @@ import sys
 from collections.abc import Mapping
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# This command runs the script that `run` is given. Its words hold no space, whatever the folders are called.
+_SCRIPT_DESCRIPTOR = 9
+SCRIPT = ["/bin/sh", f"/proc/self/fd/{_SCRIPT_DESCRIPTOR}"]
 _running: set[int] = set()
 _scratch_files: list[str] = []
 
@@ -40,9 +43,33 @@ def show(printed: bytes, messages: bytes) -> None:
         stream.flush()
 
 
-def run(words: list[str], environment: Mapping[str, str] = os.environ, output: Output | None = None) -> int:
+def script_of(commands: list[list[str]]) -> str:
+    """Return a shell script that runs the commands in turn.
+
+    If the first one fails, the script has its status. If a later one fails, the status is 2.
+    """
+    lines = []
+    for words in commands:
+        lines.append(" ".join("'" + word.replace("'", "'\\''") + "'" for word in words))
+    first, *others = lines
+    if not others:
+        return f"exec {first}\n"
+    return f"{first} || exit\n{' && '.join(others)} || exit 2\n"
+
+
+def run(
+    words: list[str],
+    environment: Mapping[str, str] = os.environ,
+    output: Output | None = None,
+    script: str = "",
+) -> int:
     """Run a program, and return its status as a shell gives it."""
     redirections = []
+    if script:
+        path = scratch_file(".sh")
+        with open(path, "wb") as stream:
+            stream.write(os.fsencode(script))
+        redirections.append((os.POSIX_SPAWN_OPEN, _SCRIPT_DESCRIPTOR, path, os.O_RDONLY, 0))
     if output:
         for descriptor, path in ((1, output.stdout), (2, output.stderr)):
             redirections.append((os.POSIX_SPAWN_OPEN, descriptor, path, os.O_WRONLY | os.O_APPEND, 0))

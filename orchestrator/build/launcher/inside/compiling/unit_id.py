@@ -16,8 +16,8 @@ _TEMPORARY_NAMES = (".mesonpy-", "cmTC_", "TryCompile-")
 
 
 def with_unit_id(command: Command, unit: str) -> Command:
-    """Add the id, unless the project has chosen its own."""
-    if chooses_unit_id(command):
+    """Add the id to a HIP compile, unless the project has chosen its own."""
+    if not command.is_one_hip_source or chooses_unit_id(command):
         return command
     return command.with_defaults(f"-cuid={unit}")
 

@@ -1,7 +1,7 @@
-"""Asks the compiler a question once, for all of a job's Pythons and for later runs.
+"""Asks clang a question once, for all of a job's Pythons and for later runs.
 
 strace lists each path that the compiler looked at for its answer, also those where it found nothing. The
-answer holds for the same command and variables, as long as each of those paths leads to the same.
+answer holds for the same job, as long as each of those paths leads to the same.
 """
 
 import os
@@ -11,9 +11,9 @@ import time
 from functools import cache
 
 from . import notes
-from .compilers import is_clang
-from .digests import LARGE_FILE_BYTES, digest_of, file_digest
-from .paths import cell_folders, prefix_maps, within_cell
+from .digests import digest_of, file_digest
+from .jobs import Job
+from .paths import for_any_cell, for_any_machine, on_this_machine, within_cell, without_own_paths
 from .processes import Output, read, run, scratch_file
 
 # One whole line for each call that takes a path, in any process, with the path in hexadecimal.
@@ -27,28 +27,28 @@ _STRACE_OPTIONS = (
 )
 _CALL = re.compile(r'\d+ +(\w+)\((AT_FDCWD, |\d+, )?"([\\x0-9a-f]*)"(.*)')
 _ABOUT_THE_PROCESS = ("/proc/self/exe", "/proc/self/fd/")
-# These differ between cells or runs, and are not meant for the compiler. Every other variable counts.
-_JOB_COUNTS = ("MAKEFLAGS", "MFLAGS", "MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL")
-_OTHERS_VARIABLES = ("ROCWHEEL_", "PWD", "OLDPWD", "HOSTNAME", *_JOB_COUNTS)
-# This stands for the cell's folder in a note. No path holds it.
-_CELL = "\0"
 # A file's times come from a clock that can be this far behind.
 _CLOCK_TICK_SECONDS = 0.01
 _STARTED = time.time() - _CLOCK_TICK_SECONDS
 
 
 class Question:
-    def __init__(self, words: list[str], environment: dict[str, str]) -> None:
-        self._words, self._environment = words, environment
+    def __init__(self, job: Job) -> None:
+        self._words = job.words
         self._trace = ""
-        variables = [("toolchain", environment.get("ROCWHEEL_TOOLCHAIN", ""))]
-        of_targets = environment.get("ROCWHEEL_TARGET_VARIABLES", "").split()
-        for name, value in sorted(environment.items()):
-            if not name.startswith(_OTHERS_VARIABLES) and name not in of_targets:
-                variables.append((name, _for_any_cell(value)))
-        maps = prefix_maps()
-        options = [word for word in words if word not in maps]
-        self._name = digest_of("question", options, variables, bool(within_cell(os.getcwd())) or os.getcwd())
+        # Clang's variables have had their effect on the job's options. Only the loader still reads some.
+        self._environment = {name: value for name, value in os.environ.items() if name.startswith("LD_")}
+        variables = [(name, for_any_cell(value)) for name, value in sorted(self._environment.items())]
+        job = without_own_paths(job)
+        self._name = digest_of(
+            "question",
+            [for_any_machine(word) for word in job.words],
+            # A path in a macro reaches the output as it is.
+            job.values_after("-D"),
+            variables,
+            os.environ.get("ROCWHEEL_TOOLCHAIN"),
+            bool(within_cell(os.getcwd())) or os.getcwd(),
+        )
 
     def earlier_answer(self) -> object:
         """Return None if there is none, or if anything that the compiler looked at has changed."""
@@ -62,8 +62,7 @@ class Question:
     def ask(self) -> Output | None:
         """Return None if the compiler fails."""
         strace = os.environ.get("ROCWHEEL_STRACE", "")
-        # GCC takes a file's time for `__TIMESTAMP__`, so its answers are never remembered.
-        if os.path.isfile(strace) and is_clang(self._words[0]):
+        if os.path.isfile(strace):
             trace, output = scratch_file(".trace"), Output()
             if run([strace, *_STRACE_OPTIONS, "-o", trace, *self._words], self._environment, output) == 0:
                 self._trace = read(trace).decode()
@@ -100,9 +99,9 @@ def _looks_in(trace: str) -> list[tuple[str, bool]]:
         if starts_elsewhere or not _is_still_as_seen(path, was_missing="= -1 ENO" in rest):
             return []
         # The answer would name this cell and its working folder.
-        if _for_any_cell(path) != path and os.path.isfile(path):
+        if os.path.isabs(path) and within_cell(path) and os.path.isfile(path):
             return []
-        looks.append((_for_any_cell(path), is_listed))
+        looks.append((for_any_cell(path), is_listed))
     return list(dict.fromkeys(looks))
 
 
@@ -129,27 +128,17 @@ def _what_is_found(looks: list[tuple[str, bool]]) -> str:
 @cache
 def _look_at(path: str, is_listed: bool) -> tuple[object, list[object]]:
     """Return what tells the file from others, and its description. The parts of a call share each answer."""
-    if _CELL in path:
-        path = path.replace(_CELL, cell_folders()[-1])
+    path = on_this_machine(path)
     description: list[object] = []
     try:
         if os.path.islink(path):
-            description.append(_for_any_cell(os.readlink(path)))
+            description.append(for_any_cell(os.readlink(path)))
         status = os.stat(path)
-        description.append(status.st_mode)
+        description.append(stat.S_IFMT(status.st_mode))
         if is_listed:
             description.append(sorted(os.listdir(path)))
     except OSError as failure:
         return None, [*description, failure.errno]
-    # Each cell has its own copy of the sources, and under bubblewrap each run has its own copy of glibc.
-    if stat.S_ISREG(status.st_mode) and (within_cell(path) or status.st_size < LARGE_FILE_BYTES):
+    if stat.S_ISREG(status.st_mode):
         description.append(file_digest(path))
-    elif stat.S_ISREG(status.st_mode):
-        description += [status.st_ino, status.st_ctime_ns]
     return (status.st_dev, status.st_ino), description
-
-
-def _for_any_cell(text: str) -> str:
-    for folder in cell_folders():
-        text = text.replace(folder, _CELL)
-    return text
