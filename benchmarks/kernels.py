@@ -38,7 +38,7 @@ def set_size(project: Path, variants: int) -> None:
 
 
 def use_amds_habits(matrix_file: Path, cache: Cache, folder: Path) -> None:
-    """Give both tools clang 22 with the new offload driver, behind a starter and an including configuration."""
+    """Give both tools clang 22 with the new driver, behind a starter and an including configuration file."""
     make_stand_in(folder, "10.1", toolchain_root(cache, WITH_CLANG_22), seen_in=Path("/opt"))
     matrix = yaml.safe_load(matrix_file.read_text())
     matrix["matrix"]["rocm"] = [WITH_CLANG_22.name]

@@ -45,7 +45,7 @@ def cibuildwheel_settings(
         **{manylinux_prefix(cell.python): _equipped_python(cell.python, cache, folder) for cell in cells},
         _HELPER_PYTHON: folder / f"python{cells[0].python}",
     }
-    mounts |= {mount.target: Path(mount.source) for mount in settings.container.mounts}
+    mounts |= {mount.target: Path(mount.source) for mount in cells[0].shared.container.mounts}
     if settings.build.conda:
         packages = resolved(settings.build.conda, cache)
         mounts["/rocwheel/conda"] = user_prefix(packages, cache, seen_at="/rocwheel/conda")

@@ -3,7 +3,9 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from orchestrator.builders.portable.releases import Release
 from orchestrator.support import files
@@ -46,7 +48,7 @@ int main(int count, char **words) {
 """
 
 
-def make_stand_in(folder, version, portable, seen_in=None):
+def make_stand_in(folder: Path, version: str, portable: Path, seen_in: Path | None = None) -> Path:
     """Makes a ROCm in `folder`, and returns the folder of its clang.
 
     Most of it is links to `portable`, the portable builder's ROCm 7.2, and to the compiler beside that. In a
@@ -55,7 +57,7 @@ def make_stand_in(folder, version, portable, seen_in=None):
     habits, compiler = HABITS[version], portable.parent / "compiler"
     programs = folder / "lib" / "llvm" / "bin"
 
-    def link_all(source, target, but):
+    def link_all(source: Path, target: Path, but: Sequence[str]) -> None:
         target.mkdir(parents=True, exist_ok=True)
         for path in source.iterdir():
             if path.name not in but:
@@ -75,7 +77,7 @@ def make_stand_in(folder, version, portable, seen_in=None):
     for name in _NAMES:
         (folder / "bin" / f"amd{name}").symlink_to(f"../lib/llvm/bin/{name}")
         if habits.has_starters:
-            build = [compiler / "bin" / "clang", "-x", "c", "-", "-o", programs / name]
+            build: list[str | Path] = [compiler / "bin" / "clang", "-x", "c", "-", "-o", programs / name]
             subprocess.run(build, input=_STARTER, text=True, check=True, env={"PATH": os.defpath})
         else:
             (programs / name).symlink_to("clang-22")
