@@ -78,7 +78,7 @@ def test_what_cannot_reach_the_object_compiles_nothing(new_cell):
             "config.h": f"// Made in {cell.src}/b.\n",
             f"new{python}.py": "",
         }
-        cell.write(contents).run(f"cc -I. -DVERSION={python} -MD -c unity.c")
+        cell.write(contents).run(f"cc -I. -DVERSION={python} -MD -c unity.c", SOURCE_DATE_EPOCH=python)
     assert cell.outcomes == {"": "hit"}
     assert b"cp312" not in cell.read("unity.d")
 

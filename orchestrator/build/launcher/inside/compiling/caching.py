@@ -20,7 +20,7 @@ _NEVER_CACHED = (
     *("-save-temps", "--save-temps", "-MJ", "-ftime-", "-fsave-optimization-record", "-foptimization-record"),
     *("-frecord-", "-grecord-"),
 )
-_SEEN_BY_THE_PREPROCESSOR = (*SEARCH_OPTIONS, *FORCED_INCLUDES, *MACRO_OPTIONS)
+_SEEN_BY_THE_PREPROCESSOR = (*SEARCH_OPTIONS, *FORCED_INCLUDES, *MACRO_OPTIONS, "-source-date-epoch")
 _VARIABLES_OF_THE_BUNDLER = ("OFFLOAD_BUNDLER_", "COMPRESSED_BUNDLE_")
 
 
