@@ -1,6 +1,7 @@
 """What PyPI would refuse. The rules are those of warehouse/forklift/legacy.py, in PyPI's own source."""
 
 import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +13,8 @@ from orchestrator.support import console
 from orchestrator.wheel.formats.metadata import parse_version
 
 _OPEN_DAYS = 14
+_ALWAYS_UNPACKED_BYTES = 64 * 2**20
+_HIGHEST_RATIO = 50
 
 
 def problems_of_wheel(wheel: Wheel) -> Iterator[Problem]:
@@ -29,6 +32,14 @@ def problems_of_wheel(wheel: Wheel) -> Iterator[Problem]:
             yield Problem(cause, "Require that package by name and version.")
     if any(classifier.startswith("Private ::") for classifier in wheel.metadata.all("Classifier")):
         yield Problem(f"{wheel.name} is classified as private.", "Remove its `Private ::` classifier.")
+    with zipfile.ZipFile(wheel.path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > max(_ALWAYS_UNPACKED_BYTES, _HIGHEST_RATIO * wheel.size):
+        yield Problem(
+            f"{wheel.name} unpacks to {console.size_text(unpacked)}, which is over {_HIGHEST_RATIO} times "
+            "its size, so PyPI takes it for a zip bomb.",
+            "Store its most repetitive files compressed. For device code, compile with --offload-compress.",
+        )
 
 
 def problems_of_age(listing: Listing, new: Sequence[Wheel]) -> Iterator[Problem]:
