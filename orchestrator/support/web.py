@@ -73,7 +73,7 @@ def get(
 
     pauses = iter(RETRY_PAUSES)
     while True:
-        asked_pause, has_answer = 0, False
+        asked, has_answer = 0.0, False
         try:
             with requests.get(
                 url,
@@ -87,11 +87,9 @@ def get(
                 if response.ok:
                     return read(response)
                 failure = _bad_answer(url, response)
-                seconds = response.headers.get("Retry-After", "")
-                if seconds.isdecimal():
-                    asked_pause = min(int(seconds), _LONGEST_PAUSE)
+                asked = min(asked_pause(response) or 0, _LONGEST_PAUSE)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as fault:
-            failure = _no_answer(url, fault)
+            failure = no_answer(url, fault)
         except ValueError:
             if has_answer:
                 raise
@@ -101,7 +99,17 @@ def get(
         if pause is None or not isinstance(failure, MachineError):
             raise failure
         console.detail(f"{failure.cause} Trying again.")
-        time.sleep(max(pause, asked_pause))
+        time.sleep(max(pause, asked))
+
+
+def asked_pause(response: "Response") -> float | None:
+    """Return the seconds that Retry-After asks for, as a number or as a date, if it does."""
+    import urllib3
+
+    try:
+        return urllib3.Retry().parse_retry_after(response.headers.get("Retry-After", ""))
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        return None
 
 
 def _bad_answer(url: str, response: "Response") -> RocwheelError:
@@ -118,7 +126,7 @@ def _bad_answer(url: str, response: "Response") -> RocwheelError:
     return WorkError(cause, "Check the address.")
 
 
-def _no_answer(url: str, fault: Exception) -> MachineError:
+def no_answer(url: str, fault: Exception) -> MachineError:
     import requests
     import urllib3
 
