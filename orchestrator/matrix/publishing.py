@@ -1,5 +1,6 @@
 """The `publish` section."""
 
+import re
 from collections.abc import Collection
 from typing import Annotated, Self
 
@@ -53,7 +54,9 @@ class PypiServer(Section):
         "The server's limit for all files of a project. Default: 10 GiB on PyPI, else none.", None
     )
     attestations: bool | None = key(
-        "Sign each wheel (PEP 740). Default: with trusted publishing on PyPI or TestPyPI.", None
+        "Sign each wheel (PEP 740). Default: with trusted publishing on PyPI or TestPyPI, "
+        "unless `ci.includable` is set.",
+        None,
     )
     when: Condition = key("Upload only the cells that match.", dict)
 
@@ -62,6 +65,32 @@ class PypiServer(Section):
         if self.attestations and self.token:
             raise ValueError("attestations need trusted publishing", "Take out `token` or `attestations`.")
         return self
+
+
+def _repository(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]*/[\w.-]*\w[\w.-]*", text, re.ASCII):
+        raise ValueError(f"`{text}` is not a repository's name", "Write `OWNER/NAME`.")
+    return text
+
+
+def _site_folder(text: str) -> str:
+    # Jekyll leaves out a folder that starts with a dot or an underscore.
+    if not re.fullmatch(r"/?([A-Za-z0-9][\w.-]*(/|$))+", text, re.ASCII):
+        raise ValueError(f"`{text}` is not a folder of a site", "Write a plain name, such as `whl/nightly`.")
+    return text.strip("/")
+
+
+class GitHubRelease(Section):
+    repository: Annotated[Text, AfterValidator(_repository)] | None = key(
+        "`OWNER/NAME`. Default: the workflow's repository, or else that of git's `origin`.", None
+    )
+    folder: Annotated[Text, AfterValidator(_site_folder)] = key("The index's folder on GitHub Pages.", "whl")
+    token: VariableName | None = key("The secret that holds the token. Default: the workflow's own.", None)
+
+
+def _github(value: object) -> object:
+    value = switch(value)
+    return {"repository": value} if isinstance(value, str) else value
 
 
 def _server(value: object) -> object:
@@ -74,6 +103,9 @@ class Publish(Section):
         "A static index, with one folder for each label.", None
     )
     copy_: Text | None = key("A command that stores `$ROCWHEEL_FILE` at `$ROCWHEEL_PATH` in `index`.", None)
+    github: Annotated[GitHubRelease | None, also_typed_as(str, _github)] = key(
+        "A GitHub release, with an index on GitHub Pages: `true`, `OWNER/NAME`, or settings.", None
+    )
     pypi: Annotated[PypiServer | None, also_typed_as(str, _server)] = key(
         "A PyPI-compatible server: `true` for PyPI, an upload address, or settings.", None
     )
@@ -87,13 +119,19 @@ class Publish(Section):
         return self.pypi is not None and self.pypi.token is None
 
     @property
+    def needs_the_workflows_token(self) -> bool:
+        return self.github is not None and self.github.token is None
+
+    @property
     def tokens(self) -> list[str]:
         """Return the names of the secrets that the destinations need."""
-        return [each.token for each in (self.index, self.pypi) if each and each.token]
+        return [each.token for each in (self.index, self.github, self.pypi) if each and each.token]
 
     def takes(self, axes: Axes) -> bool:
         """Return whether that cell's wheel goes to some destination."""
-        return self.pypi is None or self.index is not None or matches(self.pypi.when, axes)
+        if self.index or self.github or not self.pypi:
+            return True
+        return matches(self.pypi.when, axes)
 
     @model_validator(mode="after")
     def _has_a_destination(self) -> Self:
@@ -105,8 +143,10 @@ class Publish(Section):
                 "Add a `copy` command that stores files there. For a server that takes uploads, use `pypi`."
             )
             raise ValueError("`index` is a web address, and nothing writes to it", hint)
-        if not self.index and not self.pypi:
-            raise ValueError("it names no destination", "Add `index: FOLDER` or `pypi: true`.")
+        if not (self.index or self.github or self.pypi):
+            raise ValueError(
+                "it names no destination", "Add `github: true`, `index: FOLDER` or `pypi: true`."
+            )
         return self
 
 

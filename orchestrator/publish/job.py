@@ -6,6 +6,9 @@ from typing import Protocol
 
 from orchestrator.matrix.plan import Plan, PublishJob
 from orchestrator.matrix.publishing import Publish
+from orchestrator.publish.dropped_targets import warn_of_dropped_targets
+from orchestrator.publish.github.destination import GitHub
+from orchestrator.publish.published import PublishedWheel
 from orchestrator.publish.release import Problem, Wheel, checked_release, refusal
 from orchestrator.publish.server import Server
 from orchestrator.publish.static_index import StaticIndexes
@@ -27,11 +30,14 @@ class Destination(Protocol):
     def survey(self) -> list[Wheel]:
         """Return the wheels that it does not list yet. Fail if it has other bytes under one of the names."""
 
+    def published(self) -> list[PublishedWheel]:
+        """Return the wheels that it lists, after `survey`."""
+
     def send(self) -> None:
         """Send the wheels that it lacks."""
 
     def advice(self) -> list[str]:
-        """Return lines that tell how to install from it."""
+        """Return paragraphs that tell how to install from it."""
 
 
 def publish(plan: Plan, wheelhouse: Wheelhouse, *, upload: bool, from_folder: Path | None = None) -> None:
@@ -49,6 +55,8 @@ def publish(plan: Plan, wheelhouse: Wheelhouse, *, upload: bool, from_folder: Pa
     for destination in destinations:
         with console.step(f"Read {destination.name}"):
             new_wheels[destination] = destination.survey()
+        if new_wheels[destination]:
+            warn_of_dropped_targets(destination.wheels, destination.published())
 
     if upload:
         for destination in destinations:
@@ -61,7 +69,7 @@ def publish(plan: Plan, wheelhouse: Wheelhouse, *, upload: bool, from_folder: Pa
 def _open_destinations(
     plan: Plan, settings: Publish, wheels: Sequence[Wheel], *, upload: bool
 ) -> list[Destination]:
-    """Return the static index and then the server, whose uploads cannot be taken back."""
+    """Return the static index, GitHub, and last the server, whose uploads cannot be taken back."""
     needed = PublishJob(cells=plan.cells).secrets
     if not (upload and settings.copy_):
         needed = {name: secret for name, secret in needed.items() if name in settings.tokens}
@@ -71,8 +79,13 @@ def _open_destinations(
     if settings.index:
         storage = open_storage(settings.index, settings.copy_, plan, secrets)
         destinations.append(StaticIndexes(storage, wheels, is_dry_run=not upload))
+    if settings.github:
+        github = GitHub(settings.github, wheels, secrets, plan.path("."))
+        if upload:
+            github.check_credentials()
+        destinations.append(github)
     if settings.pypi:
-        server = Server(settings.pypi, wheels, secrets)
+        server = Server(settings.pypi, wheels, secrets, is_included=bool(plan.ci and plan.ci.includable))
         if upload and server.wheels:
             server.check_credentials()
         destinations.append(server)
@@ -108,8 +121,6 @@ def _report(new_wheels: Mapping[Destination, list[Wheel]], *, upload: bool) -> N
     if not upload:
         console.result("\nThis was a dry run, and nothing was written. Add --upload to publish.")
         return
-    advice = []
     for destination in new_wheels:
-        advice += destination.advice()
-    if advice:
-        console.result("\n" + "\n".join(advice))
+        for paragraph in destination.advice():
+            console.result(f"\n{paragraph}")

@@ -56,10 +56,14 @@ def links_in(page: bytes, where: str) -> list[Link]:
     return links
 
 
+def is_ours(page: bytes) -> bool:
+    return _OUR_MARK.encode() in page
+
+
 def links_to_keep(page: bytes, where: str, *, of_files: bool) -> list[Link]:
     """Return the links of a page that is about to be replaced. Refuse a page that may be hiding some."""
     links = links_in(page, where)
-    if _OUR_MARK.encode() in page:
+    if is_ours(page):
         if not page.rstrip().endswith(b"</html>"):
             hint = "Restore it, or list the missing files and end it with </html>."
             raise WorkError(f"{where} is cut short, so what it listed is not known.", hint)

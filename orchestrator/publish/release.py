@@ -12,13 +12,14 @@ from packaging.version import Version
 from orchestrator.inputs.origins import Origins, out_of_date, unchecked
 from orchestrator.matrix.plan import Cell, Plan, TestJob
 from orchestrator.matrix.publishing import Publish
+from orchestrator.publish.facts import WheelFacts, facts_of
 from orchestrator.rocm import targets
 from orchestrator.support import console
 from orchestrator.support.errors import InputError, WorkError
 from orchestrator.wheel.findings import some
 from orchestrator.wheel.formats.metadata import Fields, WheelName, read_wheel_metadata
 from orchestrator.wheelhouse.folder import Wheelhouse
-from orchestrator.wheelhouse.manifest import TestRecord, WheelRecord
+from orchestrator.wheelhouse.manifest import Manifest, TestRecord, WheelRecord
 
 NEW_VERSION = "Published files are never replaced. Give the project a new version, and build again."
 
@@ -39,6 +40,7 @@ class Wheel:
     metadata: Fields
     commit: str | None
     label: str
+    facts: WheelFacts
     cells: list[Cell] = field(default_factory=list)
     """More than one for an abi3 or py3 wheel."""
 
@@ -66,11 +68,12 @@ def checked_release(
     wheels: dict[Path, Wheel] = {}
     records: dict[Cell, WheelRecord] = {}
     origins = Origins(plan, wheelhouse, from_folder)
+    manifest = wheelhouse.read()
     problems = []
     for cell in plan.cells:
         try:
             path, record = wheelhouse.checked_wheel(cell.id)
-            wheel = wheels.get(path) or _read_wheel(path, record, cell.label)
+            wheel = wheels.get(path) or _read_wheel(path, record, cell, manifest)
         except WorkError as failure:
             problems.append(Problem(failure.cause, failure.hint))
             continue
@@ -92,7 +95,7 @@ def checked_release(
     return list(wheels.values())
 
 
-def _read_wheel(path: Path, record: WheelRecord, label: str) -> Wheel:
+def _read_wheel(path: Path, record: WheelRecord, cell: Cell, manifest: Manifest) -> Wheel:
     try:
         name = WheelName.parse(path.name)
         metadata = read_wheel_metadata(path)
@@ -110,7 +113,8 @@ def _read_wheel(path: Path, record: WheelRecord, label: str) -> Wheel:
         version=Version(name.version),
         metadata=metadata,
         commit=record.built_with.commit,
-        label=label,
+        label=cell.label,
+        facts=facts_of(cell, record, manifest),
     )
 
 

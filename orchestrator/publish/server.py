@@ -4,24 +4,26 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from pypi_simple import DistributionPackage
 
 from orchestrator.matrix.axes import matches
 from orchestrator.matrix.publishing import PypiServer
-from orchestrator.publish import pypi_rules, uv_publish
+from orchestrator.publish import installing, pypi_rules, uv_publish
 from orchestrator.publish.listing import Listing, is_same_server, read_listing
+from orchestrator.publish.pages import Link
+from orchestrator.publish.published import PublishedWheel, published_wheel
 from orchestrator.publish.release import NEW_VERSION, Problem, Wheel, refusal
 from orchestrator.support import console, web
 from orchestrator.support.cancellation import raise_if_cancelled
 from orchestrator.support.errors import MachineError, WorkError
 from orchestrator.wheel.checks.size import PYPI_SIZE_LIMIT
 
-if TYPE_CHECKING:
-    from requests import Response
+T = TypeVar("T")
 
 PYPI_PROJECT_LIMIT = 10 * 2**30
 
@@ -29,7 +31,11 @@ _NOT_CHECKED = "Not checked: whether PyPI has these names, the age of the releas
 
 
 class Server:
-    def __init__(self, settings: PypiServer, wheels: Sequence[Wheel], secrets: Mapping[str, str]) -> None:
+    def __init__(
+        self, settings: PypiServer, wheels: Sequence[Wheel], secrets: Mapping[str, str], *, is_included: bool
+    ) -> None:
+        """`is_included` says that the publish job lies in a workflow which another one calls."""
+        self._is_included = is_included
         self.name = web.shown(settings.url or "PyPI")
         self.wheels: Sequence[Wheel] = [
             wheel for wheel in wheels if any(matches(settings.when, cell.axes) for cell in wheel.cells)
@@ -44,6 +50,7 @@ class Server:
         token = secrets.get(settings.token or "")
         self._credentials = web.Credentials(token, settings.username) if token else None
         self._unsent: list[Wheel] = []
+        self._listed: list[DistributionPackage] = []
 
     def check_credentials(self) -> None:
         if self._settings.token and not self._credentials:
@@ -77,9 +84,10 @@ class Server:
         if self._index and self.wheels and not self._settings.index and not self._is_pypi:
             self._check_guessed_index(self._index)
         problems: list[Problem] = []
-        self._unsent = []
+        self._unsent, self._listed = [], []
         for project in dict.fromkeys(wheel.project for wheel in self.wheels):
             listing = self._listing(project)
+            self._listed += listing.files.values()
             new = []
             for wheel in self.wheels:
                 if wheel.project != project:
@@ -94,6 +102,15 @@ class Server:
         if problems:
             raise refusal(problems)
         return self._unsent
+
+    def published(self) -> list[PublishedWheel]:
+        wheels = []
+        for file in self._listed:
+            # A server has one index for all labels.
+            wheel = published_wheel(Link(file.url), "", partial(self._read, file))
+            if wheel and not file.is_yanked:
+                wheels.append(wheel)
+        return wheels
 
     def _problems_with_adding(self, new: Sequence[Wheel], listing: Listing) -> Iterator[Problem]:
         files = listing.files.values()
@@ -110,6 +127,9 @@ class Server:
     def _is_signed(self) -> bool:
         if self._settings.attestations is not None:
             return self._settings.attestations
+        # PyPI knows the called workflow, and would refuse a signature, which names the caller.
+        if self._is_included:
+            return False
         return self._is_pypi and self._settings.token is None and not uv_publish.attestations_are_turned_off()
 
     def send(self) -> None:
@@ -123,8 +143,7 @@ class Server:
                     self._wait_until_listed(wheel)
 
     def advice(self) -> list[str]:
-        source = f" --extra-index-url {self._index}" if self._index else ""
-        return [f"pip install {project}{source}" for project in sorted({w.project for w in self.wheels})]
+        return installing.advice(self.wheels, lambda _: self._index)
 
     def _check_guessed_index(self, index: str) -> None:
         try:
@@ -156,14 +175,21 @@ class Server:
         if "sha256" in file.digests:
             return file.digests["sha256"].lower()
 
-        def read(response: "Response") -> str:
+        def digest_of(chunks: Iterator[bytes]) -> str:
             digest = hashlib.sha256()
-            for chunk in response.iter_content(1 << 16):
+            for chunk in chunks:
                 digest.update(chunk)
             return digest.hexdigest()
 
-        credentials = self._credentials if is_same_server(self._index or "", file.url) else None
-        return web.get(file.url, read, credentials=credentials)
+        return self._read(file, digest_of)
+
+    def _read(self, file: DistributionPackage, consume: Callable[[Iterator[bytes]], T]) -> T:
+        credentials = None
+        if not self._is_pypi and is_same_server(self._index or "", file.url):
+            credentials = self._credentials
+        return web.get(
+            file.url, lambda response: consume(response.iter_content(1 << 16)), credentials=credentials
+        )
 
     def _wait_until_listed(self, wheel: Wheel) -> None:
         """Wait until the index lists the wheel.

@@ -1,29 +1,30 @@
 """A static index for each label: <label>/<project>/<wheel>, merged with what is there."""
 
 import hashlib
-import json
-import re
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
-from urllib.parse import quote, unquote, urljoin
+from urllib.parse import quote
 
-from packaging.utils import canonicalize_name
-
-from orchestrator.publish import pages
+from orchestrator.publish import installing
+from orchestrator.publish.index_pages import (
+    FORMAT_CONTENT,
+    FORMAT_FILE,
+    IndexPages,
+    folder_of,
+    link_to,
+    page_of,
+)
 from orchestrator.publish.pages import Link
 from orchestrator.publish.public_address import PublicAddress, UnreadableIndexError
+from orchestrator.publish.published import PublishedWheel
 from orchestrator.publish.release import NEW_VERSION, Problem, Wheel, refusal
 from orchestrator.publish.storage import Storage
 from orchestrator.support import console, web
 from orchestrator.support.cancellation import raise_if_cancelled
-from orchestrator.support.errors import InputError, WorkError
-
-FORMAT_VERSION = 1
-FORMAT_FILE = "rocwheel-index.json"
+from orchestrator.support.errors import WorkError
 
 Copy = Literal["same", "cut short", "other"]
 
@@ -33,94 +34,67 @@ class StaticIndexes:
         self.name = storage.name
         self.wheels = wheels
         self._storage = storage
+        self._pages = IndexPages(storage.name, storage.reader, storage.writer)
         self._is_dry_run = is_dry_run
+        self._front_page = ""
         self._unsent: list[Wheel] = []
         self._by_folder: dict[str, list[Wheel]] = {}
         for wheel in wheels:
-            self._by_folder.setdefault(_folder_of(wheel), []).append(wheel)
+            self._by_folder.setdefault(folder_of(wheel), []).append(wheel)
 
     def objections(self) -> list[Problem]:
         return []
 
     def survey(self) -> list[Wheel]:
-        self._has_format_file()
-        for label in {wheel.label for wheel in self.wheels}:
-            self._links(label)
-        listed = {folder: self._links(folder) for folder in self._by_folder}
+        links = self._pages.listed(self.wheels)
         # A real run goes on, because writing the page again may be what fixes it.
         if self._is_dry_run and self._storage.public:
-            for folder in listed:
-                if listed[folder]:
+            for folder in self._by_folder:
+                if self._links(folder):
                     self._storage.public.listed_files(folder)
-        links = {wheel: listed[_folder_of(wheel)].get(wheel.name) for wheel in self.wheels}
         copies = {wheel: self._copy_of(wheel, link) for wheel, link in links.items()}
         if taken := [wheel for wheel, copy in copies.items() if copy == "other"]:
             raise refusal([self._name_conflict(wheel, links[wheel]) for wheel in taken])
         self._unsent = [wheel for wheel, copy in copies.items() if copy != "same"]
         return [wheel for wheel in self.wheels if wheel in self._unsent or not links[wheel]]
 
+    def published(self) -> list[PublishedWheel]:
+        return self._pages.published([wheel.label for wheel in self.wheels])
+
     def send(self) -> None:
         """Send the wheels first and the pages last, so that no page names a file that is not there."""
-        with self._storage.locked():
+        public = self._storage.public
+        with self._storage.locked() as is_locked:
             lacking = self.survey()
             # Write this file before any wheel, to prove that `copy` writes where `index` reads.
-            if not self._has_format_file():
-                self._put_bytes(json.dumps({"version": FORMAT_VERSION}).encode() + b"\n", FORMAT_FILE)
+            if not self._pages.has_format_file():
+                self._put_bytes(FORMAT_CONTENT, FORMAT_FILE)
             for wheel in lacking:
                 with console.step(f"Publish {wheel.name}"):
                     if wheel in self._unsent:
                         self._put(wheel.path, _path_of(wheel))
                     self._put_bytes(wheel.metadata.original, f"{_path_of(wheel)}.metadata")
-            # Each page is read again: another release may have come out while the wheels travelled.
-            for folder, wheels in self._by_folder.items():
-                was_written = self._add_links(folder, [_link_to(wheel) for wheel in wheels])
-                if not was_written and not self._is_listed_for_pip(folder):
-                    self._write_page(folder, list(self._links(folder).values()))
-            for label in dict.fromkeys(wheel.label for wheel in self.wheels):
-                projects = {wheel.project for wheel in self.wheels if wheel.label == label}
-                self._add_links(label, [Link(f"{project}/") for project in projects])
-        if public := self._storage.public:
+            written = self._pages.add({wheel: _link_to(wheel) for wheel in self.wheels}, is_alone=is_locked)
+            for folder in self._by_folder:
+                if page_of(folder) not in written and not self._is_listed_for_pip(folder):
+                    self._pages.write_again(page_of(folder), is_alone=is_locked)
+            self._front_page = self._pages.write_front_page(public.url if public else None)
+        if public:
             for folder in self._by_folder:
                 with console.step(f"Read {public.url}/{folder}/ as pip does"):
                     self._wait_until_pip_sees(public, folder)
 
     def advice(self) -> list[str]:
         url = (self._storage.public or self._storage.reader).url
-        return [
-            f"pip install {wheels[0].project} --extra-index-url {url}/{wheels[0].label}/"
-            for wheels in self._by_folder.values()
-        ]
-
-    def _has_format_file(self) -> bool:
-        content = self._storage.reader.read(FORMAT_FILE, b"".join)
-        if content is None:
-            return False
-        try:
-            is_newer = json.loads(content)["version"] > FORMAT_VERSION
-        except (ValueError, LookupError, TypeError, RecursionError):
-            hint = "If the address answers with a login page, fix it or its `token`. Else delete that file."
-            raise WorkError(f"{self.name}/{FORMAT_FILE} is not what rocwheel writes there.", hint) from None
-        if is_newer:
-            raise InputError(
-                f"A newer rocwheel wrote the index at {self.name}, in a format that this one does not know.",
-                "Upgrade rocwheel.",
-            )
-        return True
+        return installing.advice_for_index(self.wheels, url, self._front_page)
 
     def _links(self, folder: str) -> dict[str, Link]:
-        path, of_files = f"{folder}/index.html", "/" in folder
-        page = self._storage.reader.read(path, b"".join)
-        if page is None:
-            return {}
-        links = pages.links_to_keep(page, f"{self.name}/{path}", of_files=of_files)
-        if of_files:
-            return {link.name: link for link in links}
-        return {canonicalize_name(link.name): link for link in links}
+        return self._pages.links(page_of(folder))
 
     def _copy_of(self, wheel: Wheel, link: Link | None) -> Copy | None:
         """Compare the destination's file of this name with ours. Return None if there is no such file."""
         reader = self._storage.reader
-        path = self._path_behind(link, wheel) if link else _path_of(wheel)
+        path = self._pages.path_behind(link, folder_of(wheel)) if link else _path_of(wheel)
         if link and link.sha256:
             if link.sha256 != wheel.sha256:
                 return "other"
@@ -130,44 +104,11 @@ class StaticIndexes:
         copy = reader.read(path, partial(_compare, wheel.path)) if path else "other"
         return copy if copy == "same" or path == _path_of(wheel) else "other"
 
-    def _path_behind(self, link: Link, wheel: Wheel) -> str | None:
-        """Return the path that the link leads to, or None if it leads out of the index."""
-        root = f"{self._storage.reader.url}/"
-        target = urljoin(f"{root}{_folder_of(wheel)}/", link.href)
-        if not target.startswith(root):
-            return None
-        path = unquote(re.split("[?#]", target.removeprefix(root))[0])
-        if "\0" in path or {"", ".."}.intersection(path.split("/")):
-            return None
-        return path
-
     def _name_conflict(self, wheel: Wheel, link: Link | None) -> Problem:
         if link:
             return Problem(f"{self.name} lists {wheel.name} with other bytes.", NEW_VERSION)
         hint = "No page lists that file. If nobody uses it, delete it there; otherwise use a new version."
         return Problem(f"{self.name} holds {_path_of(wheel)} with other bytes.", hint)
-
-    def _add_links(self, folder: str, ours: Sequence[Link]) -> bool:
-        """Add the links that the folder's page lacks, and return whether there were any."""
-        links = self._links(folder)
-        for link in ours:
-            theirs = links.get(link.name)
-            if theirs and theirs.sha256 not in (None, link.sha256):
-                raise WorkError(f"Another run has just published {link.name} with other bytes.", NEW_VERSION)
-        new = [link for link in ours if link.name not in links]
-        if not new:
-            return False
-        self._write_page(folder, [*links.values(), *new])
-        if not {link.name for link in new} <= self._links(folder).keys():
-            console.warn(
-                f"{self.name}/{folder}/ does not show the new links. If a cache is in front of it, a release "
-                "made before that expires would drop them: give `publish.index` the storage's own address."
-            )
-        return True
-
-    def _write_page(self, folder: str, links: Sequence[Link]) -> None:
-        with console.step(f"Write {folder}/index.html"):
-            self._write(pages.render(folder, links), f"{folder}/index.html")
 
     def _is_listed_for_pip(self, folder: str) -> bool:
         if not self._storage.public:
@@ -190,7 +131,7 @@ class StaticIndexes:
                 raise public.lacks(folder, min(missing))
             console.warn(f"pip will not see {min(missing)} until the cache of {public.url} expires.")
         for wheel in self._by_folder[folder]:
-            if path := self._path_behind(stored.get(wheel.name) or _link_to(wheel), wheel):
+            if path := self._pages.path_behind(stored.get(wheel.name) or _link_to(wheel), folder):
                 public.check_file(path, wheel.size)
 
     def _is_behind_a_cache(self, public: PublicAddress, folder: str) -> bool:
@@ -203,16 +144,9 @@ class StaticIndexes:
         return {wheel.name for wheel in self._by_folder[folder]}
 
     def _put_bytes(self, content: bytes, path: str) -> None:
-        if self._storage.reader.read(path, b"".join) != content:
-            self._write(content, path)
+        if self._pages.read(path) != content:
+            self._pages.write(content, path)
             self._wait_until_stored(path, len(content))
-
-    def _write(self, content: bytes, path: str) -> None:
-        raise_if_cancelled()
-        with tempfile.TemporaryDirectory(prefix="rocwheel-") as folder:
-            source = Path(folder, Path(path).name)
-            source.write_bytes(content)
-            self._storage.writer.put(source, path)
 
     def _put(self, source: Path, path: str) -> None:
         raise_if_cancelled()
@@ -234,22 +168,16 @@ class StaticIndexes:
         )
 
 
-def _folder_of(wheel: Wheel) -> str:
-    return f"{wheel.label}/{wheel.project}"
-
-
 def _path_of(wheel: Wheel) -> str:
-    return f"{_folder_of(wheel)}/{wheel.name}"
+    return f"{folder_of(wheel)}/{wheel.name}"
 
 
 def _link_to(wheel: Wheel) -> Link:
     metadata = f"sha256={hashlib.sha256(wheel.metadata.original).hexdigest()}"
     # PEP 714 renamed PEP 658's attribute; installers older than it know only the second name.
     attributes = {"data-core-metadata": metadata, "data-dist-info-metadata": metadata}
-    if pythons := wheel.metadata.first("Requires-Python"):
-        attributes["data-requires-python"] = pythons
     # The + of a local version is quoted: S3 reads a bare one as a space.
-    return Link(f"{quote(wheel.name)}#sha256={wheel.sha256}", attributes)
+    return link_to(wheel, quote(wheel.name), attributes)
 
 
 def _compare(ours: Path, theirs: Iterator[bytes]) -> Copy:

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
@@ -36,6 +36,9 @@ class Reader(Protocol):
 
     def has(self, path: str, size: int) -> bool: ...
 
+    def folders(self) -> list[str]:
+        """Return the folders at the top that may hold a label, as far as the storage can tell."""
+
 
 class Writer(Protocol):
     def put(self, source: Path, path: str) -> None: ...
@@ -62,6 +65,9 @@ class Folder:
     def has(self, path: str, size: int) -> bool:
         return (self.root / path).is_file() and (self.root / path).stat().st_size == size
 
+    def folders(self) -> list[str]:
+        return [page.parent.name for page in self.root.glob("*/index.html") if page.is_file()]
+
     def put(self, source: Path, path: str) -> None:
         for left_by_a_killed_run in (self.root / path).parent.glob(files.PARTIAL):
             files.remove(left_by_a_killed_run)
@@ -79,6 +85,9 @@ class Site:
 
     def has(self, path: str, size: int) -> bool:
         return bool(self._get(path, lambda response: has_size(response, size)))
+
+    def folders(self) -> list[str]:
+        return []
 
     def _get(self, path: str, read: Callable[["Response"], T]) -> T | None:
         # A cached page would lack the last release, and merging with it would drop that release.
@@ -129,20 +138,26 @@ class Storage:
     """None for a folder that pip reads directly."""
 
     @contextmanager
-    def locked(self) -> Generator[None, None, None]:
-        """Keep two releases to one folder apart. A command's storage offers no lock."""
+    def locked(self) -> Generator[bool, None, None]:
+        """Keep two releases to one folder apart, and yield whether that works. A command offers no lock."""
         if not isinstance(self.writer, Folder):
-            yield
+            yield False
             return
         self.writer.root.mkdir(parents=True, exist_ok=True)
         folder = os.open(self.writer.root, os.O_RDONLY)
         try:
-            # NFS locks only what is open for writing, which a folder cannot be.
-            with suppress(OSError):
-                fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
+            yield _lock(folder)
         finally:
             os.close(folder)
+
+
+def _lock(folder: int) -> bool:
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+    except OSError:
+        # NFS locks only what is open for writing, which a folder cannot be.
+        return False
+    return True
 
 
 def open_storage(index: StaticIndex, copy: str | None, plan: Plan, secrets: Mapping[str, str]) -> Storage:

@@ -47,6 +47,15 @@ def tag_problems(wheels: Sequence[Wheel], folders: set[Path]) -> list[Problem]:
     ]
 
 
+def release_tags(wheels: Sequence[Wheel], folder: Path) -> list[str]:
+    """Return the tag that started this CI run, or else the built commit's tags that name its version."""
+    if (tags := _tags_of_this_run()) is not None:
+        return tags
+    wheel = wheels[0]
+    tags = _tags_of_commit(wheel.commit, folder) if wheel.commit else []
+    return [tag for tag in tags if version_named_by(tag, {wheel.project}) == Version(wheel.version.public)]
+
+
 def version_named_by(tag: str, projects: set[str]) -> Version | None:
     """Return the tag's version, or None for unrelated tags such as `nightly` or `rocm-7.2.0`."""
     match = _TAG.fullmatch(tag)

@@ -39,7 +39,7 @@ def test_wheels_go_first_and_pages_last_merged_with_the_last_release(project, si
     assert [line.rpartition(".")[2] for line in copied(project)] == [
         "json application/json",
         *["whl application/octet-stream", "metadata text/plain"] * 2,
-        *["html text/html"] * 2,
+        *["html text/html"] * 7,
     ]
     project.build("1.1")
     project.publish("--upload")
@@ -47,7 +47,7 @@ def test_wheels_go_first_and_pages_last_merged_with_the_last_release(project, si
         assert installed_by("uv", requirement, f"{site.url}/rocm6.4/", tmp_path / "t") == f"{version} {CELL}"
 
 
-@pytest.mark.parametrize("arrived", range(7))
+@pytest.mark.parametrize("arrived", range(12))
 def test_after_a_failure_at_any_file_a_second_run_sends_only_the_rest(project, site, arrived):
     (project.folder / "copied").touch()
     use(project, site, f'[ "$(wc -l < copied)" -lt {arrived} ] || {{ echo throttled; exit 9; }}')
@@ -55,11 +55,11 @@ def test_after_a_failure_at_any_file_a_second_run_sends_only_the_rest(project, s
     text = project.refused("--upload")
     assert "status 9" in text
     assert "throttled" in text
-    assert (site.folder / PAGE).exists() == (arrived == 6)
+    assert (site.folder / PAGE).exists() == (arrived > 6)
     first = copied(project)
     use(project, site)
     project.publish("--upload")
-    assert len(set(first + copied(project))) == len(contents(site.folder)) == 7
+    assert len(set(first + copied(project))) == len(contents(site.folder)) == 12
 
 
 @pytest.mark.slow

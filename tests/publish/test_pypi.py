@@ -2,6 +2,10 @@
 
 import base64
 import json
+import shutil
+import zipfile
+from pathlib import Path
+from random import Random
 
 import pytest
 from cryptography import x509
@@ -63,6 +67,25 @@ def test_a_project_may_hold_10_gib_unless_its_limit_was_raised(project, pypi):
 
 
 @pytest.mark.parametrize(
+    ("mebibytes", "random_mebibytes", "is_refused"), [(63, 0, False), (65, 0, True), (65, 2, False)]
+)
+def test_a_large_wheel_may_unpack_to_50_times_its_size(
+    project, pypi, mebibytes, random_mebibytes, is_refused
+):
+    use(project)
+    record = project.wheelhouse.read().record_of(CELL)
+    wheel = Path(shutil.copy(project.wheel(), project.folder))
+    with zipfile.ZipFile(wheel, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("data", bytes(mebibytes << 20) + Random(0).randbytes(random_mebibytes << 20))
+    record = record.model_copy(update={"sha256": files.sha256_of(wheel)})
+    project.wheelhouse.commit(record, {record.path: wheel})
+    if is_refused:
+        assert "over 50 times its size" in project.refused()
+    else:
+        assert "would be published" in project.publish()
+
+
+@pytest.mark.parametrize(
     "answer",
     [
         (503,),
@@ -99,10 +122,13 @@ def test_a_wheel_that_cannot_be_signed_is_not_uploaded(project, pypi):
     assert pypi.files == []
 
 
-@pytest.mark.parametrize("reason", ["the matrix", "uv's variable", "a token"])
+@pytest.mark.parametrize("reason", ["the matrix", "uv's variable", "a token", "an included workflow"])
 def test_nothing_is_signed_where_that_is_not_wanted_or_possible(project, pypi, monkeypatch, reason):
     if reason == "the matrix":
         use(project, attestations=False)
+    elif reason == "an included workflow":
+        project.configure(rocm=["6.4"], local_version=False, publish={"pypi": True}, ci={"includable": True})
+        project.build()
     elif reason == "a token":
         monkeypatch.setenv("TOKEN", "an-upload-token")
         use(project, {"TOKEN": {"stages": "publish"}}, token="TOKEN")

@@ -123,7 +123,7 @@ def test_several_labels_on_one_server_get_a_warning_and_when_chooses_one(project
     use(project, server.url, rocm=["6.4", "10.0"], when={"rocm": "10.0"})
     printed = project.publish()
     assert "several labels" not in printed
-    assert "rocm6.4" not in printed
+    assert "+rocm6.4" not in printed
 
 
 def test_a_server_that_is_down_or_has_no_index_gets_nothing(project, site):

@@ -26,6 +26,8 @@ class Handler(SimpleHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.do_GET()
 
+    do_PATCH = do_DELETE = do_POST  # noqa: N815
+
     def reply(self, status, body=b"", headers=None):
         """Returns True, so that `intercept` can end with it."""
         self.send_response(status)

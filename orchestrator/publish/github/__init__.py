@@ -1,0 +1,1 @@
+"""Wheels in a GitHub release, and their index on GitHub Pages."""
