@@ -62,6 +62,8 @@ def run_on_github(
         *("--no-cache-server", "--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1"),
         *("--env", "GITHUB_REPOSITORY=owner/project", "--env", f"GITHUB_REF={event.ref}"),
         *("--env", f"GITHUB_RUN_ID={uuid.uuid4().int % 10**9}"),
+        # Nothing listens on port 0, so a job reaches GitHub's API only where a test has a stand-in for it.
+        *("--env", f"GITHUB_API_URL={runner.get('GITHUB_API_URL', 'http://127.0.0.1:0')}"),
         *_stand_ins(folder, caches or folder / "cache store", repository.github_file.read_text()),
     ]
     for flag, values in (("-s", {"GITHUB_TOKEN": "stand-in", **(secrets or {})}), ("--var", variables or {})):

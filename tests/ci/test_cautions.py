@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 COMMIT = "0123456789" * 4
 SSH_INSTALL = f"ci: {{install: 'git+ssh://git@example.invalid/rocwheel@{COMMIT}'"
 OWN_RUNNERS = "ci: {runners: {cpu: own, gpu: own, publish: own}}\n"
+INCLUDED = CELLS + "ci: {includable: true}\n"
 MOUNT = "test: {command: x, gpu: optional, container: {mounts: '/data/images:/data'}}\n"
 
 
@@ -29,6 +30,11 @@ def warnings_of(capsys):
         (TESTED, "ci.runners.gpu"),
         (CELLS + "test: {command: x, gpu: emulated}", "no emulator on a hosted runner: ROCm 7.2 has none"),
         (CELLS + "publish: {pypi: true}", "does not know Azure Pipelines"),
+        (CELLS + "publish: {github: true}", "Azure Pipelines has no token for GitHub"),
+        (CELLS + "publish: {github: owner/wheels}", "only if the workflow lies there"),
+        (INCLUDED + "publish: {github: true}", "must grant `contents: write` and `pages: write`"),
+        (INCLUDED + "publish: {pypi: true}", "register rocwheel.yml with PyPI, not the caller"),
+        (INCLUDED + "publish: {pypi: {attestations: true}}", "refuses an included workflow's attestations"),
         (CELLS + "ci: {github: {build: {before: [uses: some/action@v1]}}}", "not pinned by commit"),
         (CELLS + SSH_INSTALL + "}", "has no SSH key"),
         (CELLS + checkout("git@example.invalid:owner/other"), "has no SSH key"),
@@ -62,6 +68,7 @@ def test_what_is_unlikely_to_work_or_to_last_gets_a_warning(tmp_path, capsys, te
         (CELLS + "test: {command: x, gpu: emulated, when: {rocm: '7.14'}}", "no emulator"),
         (CELLS + MOUNT + OWN_RUNNERS, "`container.mounts`"),
         (CELLS + "build: {container: {mounts: 'data:/data'}}", "`container.mounts`"),
+        (INCLUDED + "publish: {pypi: {token: T}}\nsecrets: [T]", "trusted publishing"),
         (CELLS + "publish: {index: wheelhouse/index}", "is lost"),
         (CELLS + "publish: {index: /srv/site}\n" + OWN_RUNNERS, "is lost"),
         (CELLS + "publish: {index: 'https://example.invalid', copy: store}", "is lost"),

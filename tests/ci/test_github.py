@@ -6,8 +6,8 @@ import re
 import pytest
 
 from tests.ci.github import run_on_github
-from tests.ci.services import PUSH, Event
-from tests.ci.support import BUILD, ONE_CELL, PUBLISHED, TEST, generated, step_named
+from tests.ci.services import PUSH, Event, tag
+from tests.ci.support import BUILD, ONE_CELL, PUBLISHED, TEST, TESTED, generated, step_named
 
 GHCR = "registry: ghcr.io/owner/builders"
 
@@ -40,6 +40,30 @@ def test_releases_wait_in_line(tmp_path):
     expression = generated(tmp_path, PUBLISHED).github["jobs"]["publish"]["concurrency"]
     form, group = re.fullmatch(r"\$\{\{ fromJSON\(format\('(.*)', '(.*)'\)\) \}\}", expression).groups()
     assert json.loads(form.format(group)) == {"group": "rocwheel-publish", "queue": "max"}
+
+
+@pytest.mark.parametrize(
+    ("text", "permissions"),
+    [
+        ("publish: {github: true}", {"contents": "write", "pages": "write"}),
+        ("publish: {github: {token: WHEELS}}\nsecrets: {WHEELS: {stages: publish}}", {"contents": "read"}),
+    ],
+)
+def test_only_a_job_that_releases_with_its_own_token_may_write(tmp_path, text, permissions):
+    *others, publish, _ = generated(tmp_path, TESTED, text).github["jobs"].values()
+    assert publish["permissions"] == permissions
+    assert ("github.token" in str(publish)) == ("pages" in permissions)
+    assert all(job["permissions"] == {"contents": "read"} for job in others)
+    assert "github.token" not in str(others)
+
+
+@pytest.mark.slow
+def test_the_publish_job_gets_the_token_and_the_address_of_the_api(tmp_path):
+    project = generated(tmp_path / "project", ONE_CELL, "publish: {github: true}").commit()
+    outcome = run_on_github(project, tag("v1"), tmp_path / "run")
+    assert outcome.passed, outcome.log
+    variables = outcome.calls["publish"]["env"]
+    assert (variables["GITHUB_TOKEN"], variables["GITHUB_API_URL"]) == ("stand-in", "http://127.0.0.1:0")
 
 
 def test_artifacts_are_kept_as_long_as_asked(tmp_path):

@@ -66,6 +66,7 @@ VARIANTS = {
     "included": (PUBLISHED, EVERY_SETTING + "      includable: true\n"),
     "both": (PUBLISHED, EVERY_SETTING + "        environment: release\n      includable: true\n"),
     "imaged": (TESTED, "publish: {pypi: true}\nci: {branches: release/*, paths: src}"),
+    "released": (TESTED, "publish: {github: true}"),
     "registry": (TESTED, "images: {registry: ghcr.io/owner/builders, push: ci}"),
     "3.10": (PUBLISHED, "ci: {branches: [], tags: [], pull-requests: false, publish: {manual: true}}"),
     "it's $(odd): `x` ${{ y }}": (ODD_TEXT,),

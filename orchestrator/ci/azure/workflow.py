@@ -81,6 +81,11 @@ class AzureWorkflow(Workflow[AzureEntry]):
                 "PyPI's trusted publishing does not know Azure Pipelines, so its publish job cannot upload. "
                 "Name a secret with `publish.pypi.token`, or write `ci: {github: {}}`."
             )
+        if self.basis.plan.publish and self.basis.plan.publish.needs_the_workflows_token:
+            yield (
+                "A job on Azure Pipelines has no token for GitHub, so it cannot release there. "
+                "Name a secret with `publish.github.token`, or write `ci: {github: {}}`."
+            )
         if self.ci.retention_days and len(self.ci.services) == 1:
             yield "Azure ignores `ci.retention-days`. Set the time in the project's settings."
         if self.ci.azure and self.ci.azure.hosted_minutes:

@@ -7,6 +7,7 @@ from orchestrator.ci.entry import Entry
 from orchestrator.ci.github.service import GitHubService
 from orchestrator.ci.workflow import Workflow
 from orchestrator.matrix.ci import Ci, GitHub
+from orchestrator.matrix.publishing import Publish
 
 _SET_BY_THE_RUNNER = ("GITHUB_", "RUNNER_", "ACTIONS_")
 _OWN_REGISTRY = "ghcr.io"
@@ -31,11 +32,18 @@ class GitHubEntry(Entry):
     @property
     def permissions(self) -> dict[str, str]:
         permissions = {"contents": "read"}
+        if self._releases_with_own_token:
+            permissions = {"contents": "write", "pages": "write"}
         if self.shape.oidc:
             permissions["id-token"] = "write"
         if access := self._registry_access():
             permissions["packages"] = access
         return permissions | dict(self.added.permissions)
+
+    @property
+    def _releases_with_own_token(self) -> bool:
+        publish = self._basis.plan.publish
+        return bool(self.shape.stage == "publish" and publish and publish.needs_the_workflows_token)
 
     @property
     def logs_in_to_registry(self) -> bool:
@@ -75,6 +83,8 @@ class GitHubEntry(Entry):
             yield "JOB", self.name
         if self.is_asked_whether_to_publish:
             yield "ASKED", "${{ inputs.publish }}"
+        if self._releases_with_own_token:
+            yield "GITHUB_TOKEN", "${{ github.token }}"
         for name in map(str.upper, self.variables):
             if self._ci.includable and name != "PUBLISH":
                 yield f"VARS_{name}", f"${{{{ inputs.{name} || vars.{name} }}}}"
@@ -96,6 +106,28 @@ class GitHubWorkflow(Workflow[GitHubEntry]):
             registry = job.shape.registry
             if registry and "GITHUB_TOKEN" in (registry.login or "") and "GITHUB_TOKEN" not in job.env:
                 yield "`images.login` uses GITHUB_TOKEN, which a job gets only if `secrets` names it."
+        if publish := self.basis.plan.publish:
+            yield from self._cautions_about(publish)
+
+    def _cautions_about(self, publish: Publish) -> Iterator[str]:
+        if publish.github and publish.github.repository and not publish.github.token:
+            yield (
+                f"The workflow's own token can release to {publish.github.repository} only if the workflow "
+                "lies there. Otherwise name a secret with `publish.github.token`."
+            )
+        if not self.ci.includable:
+            return
+        if publish.needs_the_workflows_token:
+            yield "The job that calls this workflow must grant `contents: write` and `pages: write`."
+        if publish.pypi and publish.needs_oidc:
+            yield (
+                "PyPI does not promise trusted publishing from an included workflow. It works if the caller "
+                "lies in the same repository and grants `id-token: write`, and if you register "
+                f"{self.basis.plan.name}.yml with PyPI, not the caller. Otherwise name a secret with "
+                "`publish.pypi.token`."
+            )
+            if publish.pypi.attestations:
+                yield "PyPI refuses an included workflow's attestations. Take out `attestations: true`."
 
     @property
     def run_condition(self) -> str | None:
