@@ -27,6 +27,7 @@ from orchestrator.matrix.document import MatrixError
 from orchestrator.matrix.plan import BuildJob, Cell
 from orchestrator.matrix.settings import Container
 from orchestrator.python.torch.choice import torch_mounts
+from orchestrator.rocm.targets import hint_if_unknown
 from orchestrator.sandbox.base import Mount
 from orchestrator.sandbox.network import is_offline
 from orchestrator.support import console, files
@@ -182,4 +183,4 @@ def _check_survey(cells: Sequence[Cell], survey: Survey) -> None:
             if target in survey.refused:
                 cause = f"The builder's compiler, {survey.compiler_name}, has no target {target}."
                 hint = "Drop it for this cell with an override, or use a newer builder."
-                raise MatrixError(cell.targets_line, cause, hint)
+                raise MatrixError(cell.targets_line, cause, hint_if_unknown(target) + hint)

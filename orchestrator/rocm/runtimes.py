@@ -51,7 +51,7 @@ def target_floor(target: str) -> str | None:
     """Return the release before which no runtime knows this target, if there is one."""
     floors: dict[str, str] = facts("runtimes")["targets"]
     for glob, floor in floors.items():
-        if fnmatchcase(targets.processor(target), glob):
+        if fnmatchcase(targets.base_processor(target), glob):
             return floor
     return None
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
 from orchestrator.rocm.data import facts
@@ -10,9 +11,14 @@ from orchestrator.support.errors import InputError, did_you_mean
 SPIRV = "amdgcnspirv"
 FEATURES = ("sramecc", "xnack")
 
-_AMD = re.compile(r"gfx[1-9][0-9]?[0-9][0-9a-f]|gfx[1-9][0-9]?(-[0-9])?-generic")
+# Any list of names lags behind the compilers, so a name of this form is for the builder's to judge.
+_AMD = re.compile(
+    r"gfx[1-9][0-9]?[0-9][0-9a-f](?P<variant>(-[a-z][a-z0-9]*)*)|gfx[1-9][0-9]?(-[0-9])?-generic"
+)
 _CUDA = re.compile(r"(sm|compute)_([1-9][0-9]{0,2})([0-9])([af]?)")
 _SEPARATORS = re.compile(r"[;,\s]+")
+# How alike two words must be, from 0 to 1, for one to be taken for a slip of the other.
+_NEAR = 0.75
 _EXAMPLES = "Targets look like gfx942, gfx90a:xnack-, gfx11-generic or sm_90."
 
 
@@ -27,6 +33,13 @@ def parse_targets(text_or_items: str | Iterable[str]) -> tuple[str, ...]:
 
 def processor(target: str) -> str:
     return target.partition(":")[0]
+
+
+def base_processor(target: str) -> str:
+    """Return `gfx1250` for `gfx1250-strict`. The driver calls both so, but neither runs the other's code."""
+    name = processor(target)
+    found = _AMD.fullmatch(name)
+    return name.removesuffix(found["variant"] or "") if found else name
 
 
 def features(target: str) -> dict[str, str]:
@@ -86,7 +99,16 @@ def products(target: str) -> tuple[str, ...]:
 
 def known_processors() -> tuple[str, ...]:
     """Return AMD's processors, without the generic ones."""
-    return tuple(name for name in _processors() if _AMD.fullmatch(name) and "-" not in name)
+    return tuple(name for name in _processors() if _AMD.fullmatch(name) and "generic" not in name)
+
+
+def hint_if_unknown(target: str) -> str:
+    """Return a suggestion and a space for a well-formed name that may be a slip, or else nothing."""
+    name = processor(target)
+    if name in _processors() or not _AMD.fullmatch(name):
+        return ""
+    hint = did_you_mean(name, _processors())
+    return f"{hint} " if hint.startswith("Did you mean") else ""
 
 
 def processor_of_machine(number: int) -> str | None:
@@ -104,7 +126,7 @@ def machine_of_processor(name: str) -> int | None:
 
 def sort_key(target: str) -> tuple[bool, list[int], str]:
     """Return a key that orders by generation: gfx90a, gfx942, gfx1030, then CUDA's."""
-    name = processor(target)
+    name = base_processor(target)
     if found := re.fullmatch(r"gfx([0-9]{1,2})([0-9])([0-9a-f])", name):
         return False, [int(found[1]), int(found[2]), int(found[3], 16)], target
     numbers = [int(number) for number in re.findall("[0-9]{1,4}", name)]
@@ -123,6 +145,8 @@ def _parse(word: str) -> str:
     name, *settings = word.lower().split(":")
     if not (_AMD.fullmatch(name) or _CUDA.fullmatch(name) or name == SPIRV):
         raise InputError(f"`{word}` is not a GPU target.", _suggestion(name))
+    if hint := _mistake_in_variant(name):
+        raise InputError(f"`{word}` is not a GPU target.", hint)
     for setting in settings:
         _check_feature(word, name, setting)
     if len({setting[:-1] for setting in settings}) < len(settings):
@@ -131,6 +155,25 @@ def _parse(word: str) -> str:
             f"For both modes, write the bare `{name}`, which runs in either.",
         )
     return canonical(":".join([name, *settings]))
+
+
+def _mistake_in_variant(name: str) -> str | None:
+    """Return a hint if what follows the processor's name is a slip, and not the name of a new variant."""
+    base = base_processor(name)
+    if base == name or name in _processors():
+        return None
+    variant = name.split("-")[1]
+    if variant.startswith("gfx"):
+        return f"Put a comma between targets: `{name.replace('-gfx', ',gfx')}`."
+    for feature in get_close_matches(variant, FEATURES, cutoff=_NEAR):
+        return f"Write `{base}:{feature}+` or `{base}:{feature}-`."
+    if get_close_matches(variant, ["generic"], cutoff=_NEAR):
+        families = [each for each in facts("processors")["generic"] if base in members(each)]
+        return f"Did you mean `{min(families, default=base)}`?"
+    for known in known_processors():
+        if base_processor(known) == base and get_close_matches(variant, known.split("-")[1:], cutoff=_NEAR):
+            return f"Did you mean `{known}`?"
+    return None
 
 
 def _check_feature(word: str, name: str, setting: str) -> None:
@@ -153,6 +196,8 @@ def _suggestion(name: str) -> str:
             f"What `{name}` means depends on the machine that builds, which may have no GPU. "
             "Name the targets, such as gfx90a, gfx942, gfx1100."
         )
+    if _AMD.fullmatch(name.rstrip("+-")) and (hint := _mistake_in_variant(name.rstrip("+-"))):
+        return hint
     if guess := _guess_target(name):
         return f"Did you mean `{guess}`?"
     # Where no name is near, the examples help more than a list of every processor.

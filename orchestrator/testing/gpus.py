@@ -79,8 +79,10 @@ def has_code_for(named: Sequence[str], processor: str, settings: TestSettings) -
         return any(targets.covers(each, processor) for each in named)
     # A process chooses its own xnack mode. The GPU's sramecc mode is not read, so either passes.
     xnack = "+" if _variable("HSA_XNACK", settings) == "1" else "-"
-    for sramecc in "+-":
-        if any(targets.covers(each, f"{processor}:sramecc{sramecc}:xnack{xnack}") for each in named):
+    for each in named:
+        # The driver gives a variant, such as gfx1250-strict, the name of its base.
+        name = targets.processor(each) if targets.base_processor(each) == processor else processor
+        if any(targets.covers(each, f"{name}:sramecc{sramecc}:xnack{xnack}") for sramecc in "+-"):
             return True
     return False
 

@@ -1,5 +1,6 @@
 import re
 import struct
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,6 +8,7 @@ from orchestrator.rocm import targets
 from orchestrator.rocm.data import facts
 from orchestrator.rocm.targets import covered_by, covers, parse_targets
 from orchestrator.support.errors import InputError
+from orchestrator.testing.gpus import has_code_for
 
 
 def test_targets_as_people_type_them():
@@ -34,6 +36,13 @@ def test_targets_as_people_type_them():
         ("sm90", "`sm_90`"),
         ("8.6", "`sm_86`"),
         ("$(whoami)", "Targets look like"),
+        ("gfx1250_strict", "`gfx1250-strict`"),
+        ("gfx1250strict", "`gfx1250-strict`"),
+        ("gfx1250-stirct", "`gfx1250-strict`"),
+        ("gfx90a-xnack", "`gfx90a:xnack+`"),
+        ("gfx90a-xnack-", "`gfx90a:xnack-`"),
+        ("gfx1100-generic", "`gfx11-generic`"),
+        ("gfx90a-gfx942", "`gfx90a,gfx942`"),
         ("gfx90a:xnack", "`xnack+` or `xnack-`"),
         ("gfx90a:xnak+", "`xnack+`"),
         ("gfx90a:", "Choose from"),
@@ -65,6 +74,20 @@ def test_a_wrong_target_gets_a_suggestion(text, hint):
 )
 def test_what_code_runs_on(code, runs, does_not):
     assert [each for each in f"{runs} {does_not}".split() if covers(code, each)] == runs.split()
+
+
+def test_a_well_formed_name_is_left_to_the_compiler():
+    assert parse_targets("GFX1250-strict:xnack- gfx1399-lite") == ("gfx1250-strict:xnack-", "gfx1399-lite")
+    assert targets.hint_if_unknown("gfx1250-strict") == ""
+    assert "`gfx942`" in targets.hint_if_unknown("gfx9422")
+
+
+def test_a_variant_is_another_target_that_only_the_driver_takes_for_its_base():
+    assert not covers("gfx1250", "gfx1250-strict")
+    assert not covers("gfx1250-strict", "gfx1250")
+    settings = SimpleNamespace(env={"HSA_XNACK": "0"}, pass_env=())
+    assert has_code_for(["gfx1250-strict"], "gfx1250", settings)
+    assert not has_code_for(["gfx1250-strict"], "gfx1251", settings)
 
 
 def test_modes_cover_a_processor_only_together():

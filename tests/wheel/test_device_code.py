@@ -132,6 +132,19 @@ def test_a_code_object_for_a_gpu_newer_than_our_table_is_named_by_its_metadata(l
     assert check(overwritten(lab.code_object("gfx942"), 48, b"\xfe")).runs_on == ("gfx942",)
 
 
+@pytest.mark.parametrize("triple", ["amdgcn", "amdgpu13.99s"])
+def test_a_target_that_our_table_lacks_is_read_from_a_bundle_and_from_a_bare_code_object(lab, check, triple):
+    """No compiler here has such a target, so a real code object is renamed."""
+    old, new = b"amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-", f"{triple}-amd-amdhsa--gfx1399-lite".encode()
+    code = overwritten(lab.code_object("gfx942:sramecc+:xnack-"), 48, b"\xfe\0")
+    code = code.replace(old, new.ljust(len(old), b"\0"))
+    name = b"hipv4-" + new
+    bundle = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<QQQQ", 1, 56 + len(name), len(code), len(name))
+    for content in (code, lab.holding(bundle + name + code)):
+        report = check(content, "gfx1399-lite")
+        assert (found(report), report.runs_on) == ([], ("gfx1399-lite",))
+
+
 def test_bundles_are_found_without_a_section_table(lab, check):
     stripped = lab.objcopy(lab.hip_library("gfx90a gfx942", "gfx90a"), "--strip-sections")
     assert "1 of its 2" in the_error(check(stripped, "gfx942"), "missing-target")

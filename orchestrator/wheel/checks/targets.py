@@ -123,7 +123,8 @@ def _check_coverage(units: Sequence[Unit], asked: Sequence[str], fix: str) -> It
             cause = f"has no code for {', '.join(missing)}{where}"
             if common:
                 cause += f"; there it has {some(common, 16)}"
-            yield Finding("missing-target", path, cause, _mode_advice(missing, common) + fix)
+            advice = "".join(map(targets.hint_if_unknown, missing)) + _mode_advice(missing, common)
+            yield Finding("missing-target", path, cause, advice + fix)
 
 
 def _where(kind: str, short: int, total: int) -> str:

@@ -14,8 +14,9 @@ HEADER_BYTES = 64
 
 _V4 = 2
 _MODES = {2: "-", 3: "+"}
-_TRIPLE = b"amdgcn-amd-amdhsa-"
-_PROCESSOR = re.compile(re.escape(_TRIPLE) + rb"(?:unknown)?-(gfx[0-9a-z-]+)")
+# The target id is a MessagePack string. Its triple starts with amdgcn, or with such as amdgpu12.50s.
+_TARGET_KEY = b"\xadamdhsa.target"
+_PROCESSOR = re.compile(rb"amdg[^-]+-amd-amdhsa-(?:unknown)?-(gfx[0-9a-z-]+)")
 
 
 class Code(NamedTuple):
@@ -42,6 +43,15 @@ def version_of(head: bytes) -> int:
     return read_header(Blob.of_bytes(head)).abi_version + 2 if is_code_object(head) else 0
 
 
+def names_no_gpu(head: bytes) -> bool:
+    """Return whether the code object is of the first formats, whose header does not say which GPU it is for.
+
+    AMD's runtime still embeds some, for GPUs that HIP no longer supports.
+    """
+    header = read_header(Blob.of_bytes(head))
+    return not header.abi_version and not header.flags & 0xFF
+
+
 def read_code_object(blob: Blob, allowance: Allowance) -> Code:
     """Read the code object that `blob` starts with."""
     elf = read_elf(blob)
@@ -58,8 +68,8 @@ def read_code_object(blob: Blob, allowance: Allowance) -> Code:
 
 def _processor_in_metadata(whole: Blob) -> str:
     """Read the GPU's name from the code object's text, for a GPU that processors.json does not list yet."""
-    for at in whole.occurrences(_TRIPLE):
-        if found := _PROCESSOR.match(whole.peek(at, 64)):
+    for at in whole.occurrences(_TARGET_KEY):
+        if found := _PROCESSOR.search(whole.peek(at, 128)):
             return found[1].decode()
         break
     raise MalformedError("a code object does not say which GPU it is for")
