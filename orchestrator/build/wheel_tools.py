@@ -19,7 +19,11 @@ class SandboxTools:
     def run(self, argv: Sequence[Word]) -> tuple[int, str]:
         toolbox = self.environment.tools
         shell = self.shell.with_env({"TMPDIR": self.scratch}).with_first({"PATH": toolbox.programs})
-        command = [*toolbox.module("auditwheel"), *argv[1:]] if argv[0] == "auditwheel" else argv
+        command, name = list(argv), str(argv[0])
+        if name == "auditwheel":
+            command[:1] = toolbox.module(name)
+        elif name.endswith(".py"):
+            command[:1] = [toolbox.python, "-ISB", toolbox.file(name)]
         shown = shlex.join(map(shell.sandbox.text, argv))
         output = bytearray()
         # Through `env`, an absent tool gives status 127 under every engine.

@@ -1,6 +1,7 @@
 """Installs conda-forge packages into cached folders."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,9 +11,11 @@ from orchestrator.cache import Cache
 from orchestrator.support import console, files
 from orchestrator.support.errors import MachineError
 from orchestrator.support.machine import require_disk
+from orchestrator.support.resources import code_digest
 
 # An installed package takes about this many times its archive.
 _GROWTH = 5
+_RECIPE = "builders/prefixes.py"
 
 
 def install(packages: Sequence[Package], folder: Path, cache: Cache, title: str, *, seen_at: str) -> None:
@@ -42,11 +45,20 @@ def install(packages: Sequence[Package], folder: Path, cache: Cache, title: str,
         except rattler.exceptions.InstallerError as failure:
             hint = "Check the free disk space, then run the command again."
             raise MachineError(f"Could not install {title}.", hint, output=str(failure)) from None
+        _keep_licences(packages, Path(unpacked), folder)
+
+
+def _keep_licences(packages: Sequence[Package], unpacked: Path, folder: Path) -> None:
+    """Install each package's licences, which conda does not. Repair puts them beside what it vendors."""
+    for package in packages:
+        stem = package.file_name.removesuffix(".conda").removesuffix(".tar.bz2")
+        for licences in unpacked.glob(f"{stem}*/info/licenses"):
+            shutil.copytree(licences, folder / "share" / "licenses" / package.name, dirs_exist_ok=True)
 
 
 def toolchain_entry(cache: Cache, name: str, inputs: object, fill: Callable[[Path], object]) -> Path:
     """Return a read-only tree. `inputs` must include the digest of any code that changes its files."""
-    return _read_only_entry(cache, f"{name}-{files.digest_of(inputs)}", fill)
+    return _read_only_entry(cache, f"{name}-{files.digest_of(inputs, code_digest(_RECIPE))}", fill)
 
 
 def _read_only_entry(cache: Cache, key: str, fill: Callable[[Path], object]) -> Path:
@@ -70,7 +82,7 @@ def resolved(specs: Sequence[str], cache: Cache, *, refresh: bool = False) -> li
 
 def user_prefix(packages: Sequence[Package], cache: Cache, *, seen_at: str | None) -> Path:
     """Install the user's packages. `seen_at` is where a container mounts them, or None without one."""
-    key = f"conda-{files.digest_of(packages, seen_at or cache.root)}"
+    key = f"conda-{files.digest_of(packages, seen_at or cache.root, code_digest(_RECIPE))}"
 
     def fill(folder: Path) -> None:
         prefix = folder / "prefix"

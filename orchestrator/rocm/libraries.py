@@ -11,9 +11,10 @@ from orchestrator.rocm import runtimes
 from orchestrator.rocm.data import facts
 
 # `driver` is what ROCm itself needs of the system: wherever ROCm runs, those libraries are there.
-Family = Literal["rocm", "driver", "cuda", "torch"]
+# `rdma` is rdma-core. The machine's network drivers register with its own libibverbs, and with no copy.
+Family = Literal["rocm", "driver", "rdma", "cuda", "torch"]
 Vendor = Literal["ROCm", "CUDA"]
-FAMILIES: tuple[Family, ...] = ("rocm", "driver", "cuda", "torch")
+FAMILIES: tuple[Family, ...] = ("rocm", "driver", "rdma", "cuda", "torch")
 
 TORCH_LIBRARY_FOLDER = "torch/lib"
 """Where in site-packages torch keeps its libraries, and any copy of ROCm that it brings."""
@@ -77,6 +78,14 @@ def is_torch_library(soname_or_file_name: str) -> bool:
     return family(soname_or_file_name) == "torch"
 
 
+def is_driver_loader(soname_or_file_name: str) -> bool:
+    return stem(soname_or_file_name) in facts("libraries")["driver-loaders"]
+
+
+def is_openmp_runtime(soname_or_file_name: str) -> bool:
+    return stem(soname_or_file_name) in facts("libraries")["openmp"]
+
+
 def is_package_for_nvidia(name: str) -> bool:
     """Return whether the Python package of this name is for NVIDIA's GPUs."""
     return bool(re.fullmatch(r"pycuda|cupy|cuda-\w+|nvidia-.+|.+-cu(da)?1\d+x?", name))
@@ -125,6 +134,24 @@ def contradicts(soname: str, release: str | int) -> bool:
     if not runtimes.is_at_least(facts("libraries")["sonames-known-through"], oldest):
         return needed < max(major or 0 for major in possible)
     return needed not in possible
+
+
+def processors_with_kernels(sonames: Iterable[str], release: str) -> dict[str, set[str]]:
+    """Return the GPUs that AMD builds each math library behind these sonames for, where that is known.
+
+    kernels.json follows each library's default list of targets. Where it is unsure, it names a GPU early.
+    """
+    known, stems = facts("kernels"), set(map(stem, sonames))
+    if not runtimes.is_at_least(release, "6.0") or runtimes.is_at_least(release, known["unknown-from"]):
+        return {}
+    found: dict[str, set[str]] = {}
+    for name, about in known["libraries"].items():
+        if not stems.isdisjoint(about["used-through"]):
+            found[name] = set()
+            for since, processors in about["since"].items():
+                if runtimes.is_at_least(release, since):
+                    found[name].update(processors)
+    return found
 
 
 def release_by_soname(soname: str) -> str | None:

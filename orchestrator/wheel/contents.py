@@ -30,6 +30,7 @@ class Binary:
     elf: Elf | None
     damage: str | None
     device: DeviceCode
+    is_for_windows: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ def read_contents(archive: Archive) -> Contents:
 
 def read_binary(path: str, blob: Blob, allowance: Allowance) -> Binary:
     if blob.peek(0, len(_WINDOWS_MAGIC)) == _WINDOWS_MAGIC:
-        return Binary(path, blob.size, None, None, device_code.in_windows_file(blob, allowance))
+        device = device_code.in_windows_file(blob, allowance)
+        return Binary(path, blob.size, None, None, device, is_for_windows=True)
     if not is_host_elf(blob.peek(0, code_objects.HEADER_BYTES)):
         return Binary(path, blob.size, None, None, device_code.in_file_of_its_own(blob, allowance))
     found, damage = read_host_elf(blob, allowance)

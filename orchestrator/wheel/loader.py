@@ -20,6 +20,7 @@ BIN = f"{PREFIX}/bin"
 _ORIGIN = re.compile(r"\$ORIGIN(?=/|$)|\$\{ORIGIN\}(?=/|$)")
 _SCHEMES = {"purelib": SITE, "platlib": SITE, "scripts": BIN, "headers": f"{PREFIX}/include"}
 _EXTENSION_MODULE = re.compile(r"\.(cpython-[^/]*|abi3t?|pypy[^/]*)\.so$")
+_GRAFTED = re.compile(r"([^/]+\.libs|.*/\.libs)/[^/]+")
 _LIBPYTHON = re.compile(r"libpython[0-9]+(\.[0-9]+[a-z]*)?\.so(\.[0-9]+)*")
 
 
@@ -44,6 +45,11 @@ def is_site_folder(folder: str) -> bool:
 
 def is_in_site_packages(member: str) -> bool:
     return is_site_folder(installed_folder(member))
+
+
+def is_grafted(member: str) -> bool:
+    """Return whether it lies where a repair puts the libraries that it vendors."""
+    return bool(_GRAFTED.fullmatch(member))
 
 
 def is_libpython(soname: str) -> bool:

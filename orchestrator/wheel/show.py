@@ -13,6 +13,7 @@ _MOST_LIBRARIES = 10
 _SOURCES = {
     "rocm": "ROCm",
     "driver": "ROCm's system libraries",
+    "rdma": "RDMA",
     "cuda": "CUDA",
     "torch": "PyTorch",
     None: "other",

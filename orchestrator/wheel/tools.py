@@ -13,6 +13,7 @@ from orchestrator.support import console
 from orchestrator.support.errors import TimeLimitError
 
 NOT_FOUND = 127
+_OWN_PROGRAMS = Path(__file__).parent / "repair" / "inside"
 _TIME_LIMIT_SECONDS = 30 * 60
 
 
@@ -20,8 +21,8 @@ class Tools(Protocol):
     def run(self, argv: Sequence[str | Path]) -> tuple[int, str]:
         """Run a tool, and return its status (127 if it is absent) and its merged output.
 
-        `argv[0]` is the tool's bare name, and every file argument is a `Path` of its own.
-        Several threads may call at once.
+        `argv[0]` is the bare name of a tool, or of a program in repair/inside/. Every file argument is a
+        `Path` of its own. Several threads may call at once.
         """
 
 
@@ -34,6 +35,8 @@ class LocalTools:
         if name == "auditwheel":
             # With -P, a file in the current folder cannot stand in for a module that auditwheel imports.
             program = [sys.executable, "-P", "-m", name]
+        elif name.endswith(".py"):
+            program = [sys.executable, "-I", str(_OWN_PROGRAMS / name)]
         elif found := shutil.which(name, path=search_path):
             program = [found]
         else:

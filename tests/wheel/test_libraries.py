@@ -138,6 +138,11 @@ def test_build_paths(lab, check, entry):
     the_error(check(lab.library(f"-Wl,-rpath,{entry}")), "build-path", LIBRARY)
 
 
+def test_a_build_path_among_run_paths_that_work_is_a_warning(lab, check):
+    library = lab.library("-Wl,-rpath,$ORIGIN/../_rocm_sdk_core/lib:/home/me/build")
+    assert found(check(library)) == [("build-path", "warning", LIBRARY)]
+
+
 def test_rocms_usual_places_are_fine(lab, check):
     usual = (
         "/opt/rocm/lib:/opt/rocm-7.2.1/lib:/opt/rocm/core-7.14/lib:${ORIGIN}/../_rocm_sdk_core/lib:/usr/lib64"
@@ -211,7 +216,7 @@ def test_kinds_tell_what_can_be_loaded(lab, check):
         "pkg/_c.debug": lab.objcopy(lab.hip_library("gfx90a"), "--only-keep-debug"),
         "pkg/unit.o": lab.hip_object("gfx90a").read_bytes(),
     }
-    report = check(lab.library(), others)
+    report = check(lab.library(), others, modes={"pkg/fixed": 0o755, "pkg/pie": 0o755})
     assert found(report) == []
     assert [library.kind for library in report.libraries] == [
         "object",

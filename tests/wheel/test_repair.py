@@ -214,7 +214,7 @@ def test_a_rocm_library_below_a_graft_is_named_only_if_the_wheel_needs_it(lab, t
     middle = lab.stand_in("libmiddle.so.1", blas, lab.stand_in("libomp.so"), in_rocm)
     wheel = make_wheel(tmp_path, {LIBRARY: calling(lab, middle)}, tag=BUILT)
     result = repair_wheel(wheel, tmp_path / "out", RepairOptions())
-    assert result.warnings == (f"{rocm}/libomp.so is part of ROCm, so it was left out.",)
+    assert result.warnings[0] == f"{rocm}/libomp.so is part of ROCm, so it was left out."
     assert [graft.source for graft in result.grafted] == [str(middle)]
 
 

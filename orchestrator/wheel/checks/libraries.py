@@ -1,7 +1,8 @@
 """Audits whether the wheel's host code would load on a user's machine."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from orchestrator.rocm import libraries
@@ -9,6 +10,7 @@ from orchestrator.wheel import loader, platforms, run_paths
 from orchestrator.wheel.contents import Binary
 from orchestrator.wheel.findings import Finding, error_if, some
 from orchestrator.wheel.formats import segments
+from orchestrator.wheel.formats.archive import Archive
 from orchestrator.wheel.formats.elf import PT_GNU_STACK, Elf
 from orchestrator.wheel.formats.metadata import WheelName
 from orchestrator.wheel.platforms import Platform
@@ -41,6 +43,10 @@ class Host:
         links = loader.trace({path: elf.linkage for path, elf in files.items()})
         return cls(name, platform, files, foreign, links)
 
+    @property
+    def is_windows(self) -> bool:
+        return all(tag.startswith("win") for tag in self.name.platforms)
+
     def beyond_platform(self) -> list[str]:
         """Return the sonames that neither the wheel nor every machine of its platform has."""
         if not self.platform:
@@ -52,17 +58,55 @@ class Host:
         is_findable = libraries.is_name_on_users_machine(soname)
         return is_declared or (is_findable and libraries.family(soname) in self.links.families)
 
+    def missing(self, provided: Sequence[str]) -> set[str]:
+        """Return the sonames that some file can find neither in the wheel nor on a user's machine."""
+        return {soname for soname in self.beyond_platform() if not self.is_expected(soname, provided)}
 
-def check_libraries(host: Host, provided: Sequence[str]) -> Iterator[Finding]:
-    yield from _check_tags(host)
-    unprovided = {soname for soname in host.beyond_platform() if not host.is_expected(soname, provided)}
+
+def check_lookups(host: Host, missing: Set[str], providers: Mapping[str, str]) -> Iterator[Finding]:
+    """Audit where each file looks for libraries. `providers` says how some `missing` ones may be there."""
     for path, elf in host.files.items():
-        for soname in sorted(host.links.outside.get(path, set()) & unprovided):
-            yield _missing_library(path, elf, soname, host.links)
+        outside = host.links.outside.get(path, set())
+        yield from _check_run_path(path, elf, has_a_provider=not outside.isdisjoint(providers))
+        for soname in sorted(outside & missing):
+            if soname in providers:
+                cause = f"needs {soname}, and so loads only if {providers[soname]}"
+                fix = f"If that is so, say it with --exclude {soname} (repair.exclude)."
+                yield Finding("missing-library", path, cause, fix, "warning")
+            else:
+                yield _missing_library(path, elf, soname, host.links)
+
+
+def check_libraries(host: Host) -> Iterator[Finding]:
+    yield from _check_tags(host)
+    for path, elf in host.files.items():
         yield from check_vendored(path, elf, host)
-        yield from _check_run_path(path, elf)
         yield from _check_symbols(path, elf, host)
         yield from _check_stack(path, elf)
+
+
+def check_windows_files(binaries: Sequence[Binary], host: Host) -> Iterator[Finding]:
+    for binary in binaries:
+        if binary.is_for_windows and not host.is_windows:
+            tags = some(host.name.platforms)
+            cause = f"is for Windows, but the wheel is tagged {tags}, so its device code does not count"
+            yield Finding(
+                "platform-tag", binary.path, cause, "Remove the file, or correct the tag.", "warning"
+            )
+
+
+def check_modes(archive: Archive, host: Host) -> Iterator[Finding]:
+    for member in archive.members:
+        elf = host.files.get(member.path)
+        if elf and lacks_executable_bit(member.path, member.mode, elf):
+            cause = "is a program without its executable bit, so it cannot be started as it is installed"
+            yield Finding("not-executable", member.path, cause, "`rocwheel repair` sets the bit.", "warning")
+
+
+def lacks_executable_bit(path: str, mode: int, elf: Elf) -> bool:
+    # Installers make every script executable, whatever its mode in the archive.
+    is_a_script = bool(re.match(r"[^/]+\.data/scripts/", path))
+    return elf.kind == "executable" and not mode & 0o111 and not is_a_script and not libraries.stem(path)
 
 
 def check_damage(binary: Binary) -> Iterator[Finding]:
@@ -122,17 +166,21 @@ def _missing_library(path: str, elf: Elf, soname: str, links: loader.Links) -> F
     return Finding("missing-library", path, cause, fix)
 
 
-def _check_run_path(path: str, elf: Elf) -> Iterator[Finding]:
+def _check_run_path(path: str, elf: Elf, *, has_a_provider: bool) -> Iterator[Finding]:
     entries = []
     for entry in elf.linkage.run_path:
         if run_paths.is_build_path(entry, path):
             entries.append(entry or "the current folder")
     if entries:
+        # A folder that users lack is passed over. A relative one leads to wherever they start the program.
+        is_relative = not all(entry.startswith(("/", "$")) for entry in entries)
+        has_another_way = has_a_provider or len(entries) < len(elf.linkage.run_path)
         yield Finding(
             "build-path",
             path,
             f"looks for libraries in {some(dict.fromkeys(entries))}, and loads whatever a user has there",
             "`rocwheel repair` drops the build machine's paths.",
+            error_if(is_relative or not has_another_way),
         )
 
 

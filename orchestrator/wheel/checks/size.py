@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator.rocm import libraries, runtimes, targets
 from orchestrator.support.console import size_text
@@ -106,11 +106,17 @@ def _check_debug_data(wheel_name: str, binaries: Sequence[Binary], unpacked: int
 def _check_duplicates(contents: Contents) -> Iterator[Finding]:
     # A wheel cannot hold links, so a backend packs libx.so, libx.so.1 and libx.so.1.2 as three copies.
     copies: dict[tuple[str, str], list[Binary]] = {}
+    namesakes: dict[tuple[str, int | None], dict[str, Binary]] = {}
     for binary in contents.binaries:
         if binary.elf and binary.elf.kind == "shared":
             file_name = posixpath.basename(binary.path)
             name = binary.elf.linkage.soname or libraries.stem(file_name) or file_name
             copies.setdefault((name, contents.digests[binary.path]), []).append(binary)
+            soname = binary.elf.linkage.soname or file_name
+            library = (libraries.stem(soname) or soname, libraries.major_version(soname))
+            namesakes.setdefault(library, {})[soname] = binary
+    for by_soname in namesakes.values():
+        yield from _check_grafted_again(by_soname)
     for first, *others in copies.values():
         if others:
             yield Finding(
@@ -121,3 +127,16 @@ def _check_duplicates(contents: Contents) -> Iterator[Finding]:
                 "Install only the file that is named like the soname. In CMake, drop VERSION and SOVERSION.",
                 "warning",
             )
+
+
+def _check_grafted_again(by_soname: Mapping[str, Binary]) -> Iterator[Finding]:
+    """Name a library that a repair has vendored under a new name, although the wheel had it already."""
+    if len(by_soname) > 1 and any(soname != libraries.without_hash(soname) for soname in by_soname):
+        first, *others = (binary.path for binary in by_soname.values())
+        yield Finding(
+            "duplicate-library",
+            first,
+            f"is also in the wheel as {some(others)}, under another soname, so a process may load both",
+            "Repair the wheel as it was built with `rocwheel repair`, which uses the wheel's own copy.",
+            "warning",
+        )

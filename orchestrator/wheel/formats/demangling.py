@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from orchestrator.wheel.formats.blob import printable
 
 _LONGEST_SHOWN = 200
+_NAMES_SHOWN = 3
 _SECONDS = 20
 # A short mangled name can stand for gigabytes of text, so the demangler gets a process with little memory.
 _PROGRAM = f"""
@@ -22,6 +23,14 @@ for line in sys.stdin:
         name = ""
     print(name[:{_LONGEST_SHOWN + 1}], flush=True)
 """
+
+
+def listed_kernels(names: Sequence[bytes]) -> str:
+    """Return the first few names for a message, and how many more there are."""
+    listed = ", ".join(f"`{name}`" for name in demangled(names[:_NAMES_SHOWN]).values())
+    if len(names) > _NAMES_SHOWN:
+        listed += f" and {len(names) - _NAMES_SHOWN} more"
+    return listed
 
 
 def demangled(names: Sequence[bytes]) -> dict[bytes, str]:

@@ -17,6 +17,7 @@ from orchestrator.wheel.formats.elf import (
     Section,
     read_header,
 )
+from orchestrator.wheel.formats.kernel_differences import Differences
 from orchestrator.wheel.formats.kernels import AbsentKernel, Census
 from orchestrator.wheel.formats.limits import Allowance
 
@@ -33,7 +34,7 @@ class DeviceCode:
     """HIP loads every `registered` bundle itself. The program chooses among the `embedded` and the `bare`.
 
     `absent_kernels` are registered by the host and missing from a target's code. `uneven_kernels` are in only
-    some targets of an embedded bundle, where only the program knows whether it asks for them.
+    some targets of a bundle, where only the program knows whether it asks for them.
     """
 
     registered: list[Bundle] = field(default_factory=list)
@@ -44,6 +45,8 @@ class DeviceCode:
     has_cuda: bool = False
     absent_kernels: list[AbsentKernel] = field(default_factory=list)
     uneven_kernels: list[AbsentKernel] = field(default_factory=list)
+    registered_differences: Differences = field(default_factory=Differences)
+    embedded_differences: Differences = field(default_factory=Differences)
 
     @property
     def code(self) -> list[Code]:
@@ -61,12 +64,14 @@ def in_file_of_its_own(blob: Blob, allowance: Allowance) -> DeviceCode:
     """Return the device code of a .hsaco or .co file, which holds a code object or bundles."""
     found = DeviceCode()
     try:
-        if code_objects.is_code_object(blob.peek(0, code_objects.HEADER_BYTES)):
-            found.bare.append(code_objects.read_code_object(blob, allowance))
-        else:
+        head = blob.peek(0, code_objects.HEADER_BYTES)
+        if not code_objects.is_code_object(head):
             census = Census()
             found.embedded.extend(_walk(blob, allowance, "the file", census))
             found.uneven_kernels = census.uneven()
+            found.embedded_differences = census.differences
+        elif not code_objects.names_no_gpu(head):
+            found.bare.append(code_objects.read_code_object(blob, allowance))
     except MalformedError as failure:
         found.unreadable = str(failure)
     return found
@@ -93,7 +98,8 @@ def in_host_file(blob: Blob, elf: Elf, allowance: Allowance) -> DeviceCode:
         census = Census()
         for region in _other_regions(blob, elf):
             _search(region, allowance, found, census)
-        found.uneven_kernels = census.uneven()
+        found.uneven_kernels += census.uneven()
+        found.embedded_differences = census.differences
     except MalformedError as failure:
         found.unreadable = str(failure)
     if REGISTER_FUNCTION in elf.linkage.imports and not elf.sections:
@@ -117,8 +123,19 @@ def _read_hip_sections(
         if content.skip_zeros(0) == content.size:
             raise MalformedError(f"{HIP_SECTION} holds only zeros")
         found.registered.extend(_walk(content, allowance, HIP_SECTION, census))
+    found.registered_differences = census.differences
     string_tables = _sections_named(blob, elf, ".dynstr", ".strtab")
     found.absent_kernels = census.registered_but_absent(string_tables, _sections_named(blob, elf, ".rodata"))
+    uneven = [kernel for kernel in found.absent_kernels if kernel.having]
+    if _no_target_has_all(uneven):
+        # The file would work on no GPU if the host launched them all, so it must choose among them.
+        found.uneven_kernels = uneven
+        found.absent_kernels = [kernel for kernel in found.absent_kernels if not kernel.having]
+
+
+def _no_target_has_all(kernels: list[AbsentKernel]) -> bool:
+    lacking = frozenset[str]().union(*(kernel.lacking for kernel in kernels))
+    return all(kernel.having <= lacking for kernel in kernels)
 
 
 def _sections_named(blob: Blob, elf: Elf, *names: str) -> list[Blob]:
@@ -177,7 +194,7 @@ def _read_embedded(blob: Blob, allowance: Allowance, found: DeviceCode, census: 
         return bundle.size
     if len(head) == code_objects.HEADER_BYTES and code_objects.is_code_object(head):
         header = read_header(blob)
-        if header.segment_count or header.section_count:
+        if (header.segment_count or header.section_count) and not code_objects.names_no_gpu(head):
             found.bare.append(code_objects.read_code_object(blob, allowance))
             return found.bare[-1].size
     return 0

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from orchestrator.wheel.formats import limits
 from orchestrator.wheel.formats.blob import CHUNK, Blob, MalformedError
 from orchestrator.wheel.formats.elf import SHT_DYNSYM, read_elf
+from orchestrator.wheel.formats.kernel_differences import BundleComparison, Differences
 from orchestrator.wheel.formats.limits import Allowance
 
 # Each kernel has a descriptor, whose symbol is the kernel's name with this ending.
@@ -88,17 +89,22 @@ class Census:
         self._has_seen_all = True
         self._bundle = _BundleKernels()
         self._reader = _NameReader()
+        self._comparison = BundleComparison()
+        self.differences = Differences()
 
     def add(self, target: str, code_object: Blob | None, allowance: Allowance) -> None:
         """Add an entry to the current bundle. `code_object` is None for bitcode and SPIR-V."""
         kernels = self._reader.read(code_object, allowance) if code_object else None
-        if kernels is None:
+        if code_object is None or kernels is None:
             self._has_seen_all = False
         else:
             self._targets.add(target)
             self._bundle.add(target, kernels)
+            self._comparison.add(target, code_object, kernels)
 
     def end_bundle(self) -> None:
+        self._comparison.report_to(self.differences)
+        self._comparison = BundleComparison()
         bundle, self._bundle = self._bundle, _BundleKernels()
         self._complete.update(map(hash, bundle.in_every_target()))
         for kernel in bundle.in_some_targets():

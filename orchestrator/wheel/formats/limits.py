@@ -28,6 +28,8 @@ TARGETS = 500
 # Kernels in one file, and the bytes of their names in one bundle.
 KERNELS = 1_000_000
 KERNEL_NAME_BYTES = 128 * MB
+# The metadata of one bundle's kernels. Targets that agree count once.
+KERNEL_METADATA_BYTES = 512 * MB
 # The headers and symbols of all of a wheel's bundled code objects.
 DEVICE_SYMBOLS = 100_000_000
 

@@ -90,6 +90,8 @@ def graft(request: Request, tools: Tools, folder: Path) -> Grafted:
         probes = wider_probes
         _write_probes(wheel, request, probes)
         status, log = _repair(wheel, request, tools, out)
+    if status and _NOT_LOCATED.search(log):
+        raise _not_on_this_machine(_all_missing(wheel, request, tools, out, log), request)
     results = list(out.glob("*.whl"))
     if status or len(results) != 1:
         raise _failure(status, log, request)
@@ -110,7 +112,7 @@ def graft(request: Request, tools: Tools, folder: Path) -> Grafted:
         for path in members:
             changed[path] = _with_new_names(request.items[path], renamed)
 
-    located = _locate(wheel, tools)
+    located = {soname: file for soname, file in _locate(wheel, tools).items() if file}
     grafts = []
     for path in items:
         source = _source_of(path, located.values())
@@ -169,7 +171,20 @@ def _repair(wheel: Path, request: Request, tools: Tools, out: Path) -> tuple[int
     return status, log
 
 
-def _locate(wheel: Path, tools: Tools) -> dict[str, str]:
+def _all_missing(wheel: Path, request: Request, tools: Tools, out: Path, log: str) -> list[str]:
+    """Return every soname that cannot be vendored. auditwheel stops at the first, so it runs again."""
+    wanted = set[str]().union(*request.wanted.values())
+    missing = {soname for soname, file in _locate(wheel, tools).items() if not file and soname in wanted}
+    while True:
+        missing.update(_NOT_LOCATED.findall(log))
+        _, log = _repair(
+            wheel, replace(request, in_wheel=[*request.in_wheel, *missing], plat=None), tools, out
+        )
+        if missing.issuperset(_NOT_LOCATED.findall(log)):
+            return sorted(missing)
+
+
+def _locate(wheel: Path, tools: Tools) -> dict[str, str | None]:
     """Ask auditwheel which file of the build machine it finds for each soname that the wheel needs.
 
     `show` takes no exclusions, so it can fail on a library that the repair never opened. The repair stands.
@@ -180,7 +195,7 @@ def _locate(wheel: Path, tools: Tools) -> dict[str, str]:
     if start < 0:
         return {}
     document, _ = json.JSONDecoder().raw_decode(output, start)
-    return {soname: file for soname, file in document.get("external_libs", {}).items() if file}
+    return dict(document.get("external_libs", {}))
 
 
 def _source_of(vendored: str, files: Iterable[str]) -> str:
@@ -244,17 +259,25 @@ def _packages(archive: Archive) -> dict[str, tuple[tuple[str, str], ...]]:
     return packages
 
 
+def _not_on_this_machine(missing: Sequence[str], request: Request) -> WorkError:
+    lines = []
+    for soname in missing:
+        users = [path for path, sonames in request.wanted.items() if soname in sonames]
+        lines.append(
+            f"{some(users) or 'A library to be vendored'} needs {soname}, which is not on this machine."
+        )
+    options = " ".join(f"--exclude {soname}" for soname in missing)
+    return WorkError(
+        "\n".join(lines),
+        "To vendor a library, install it or put its folder on LD_LIBRARY_PATH (in build.env). "
+        f"If users install it themselves, leave it out with {options} (repair.exclude).",
+    )
+
+
 def _failure(status: int, log: str, request: Request) -> RocwheelError:
     if status == NOT_FOUND or "Cannot find required utility" in log:
         return MachineError(
             "auditwheel or patchelf is not installed.", "Install rocwheel again; it brings both."
-        )
-    if found := _NOT_LOCATED.search(log):
-        users = [path for path, sonames in request.wanted.items() if found[1] in sonames]
-        return WorkError(
-            f"{some(users) or 'A library to be vendored'} needs {found[1]}, which is not on this machine.",
-            "To vendor it, install it or put its folder on LD_LIBRARY_PATH (in build.env). "
-            f"If users install it themselves, leave it out with --exclude {found[1]} (repair.exclude).",
         )
     lines = log.strip().splitlines()
     return WorkError(

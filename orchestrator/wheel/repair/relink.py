@@ -9,7 +9,8 @@ from orchestrator.rocm import libraries
 from orchestrator.support.errors import InputError, WorkError
 from orchestrator.wheel import loader
 from orchestrator.wheel.checks.libraries import Host, check_vendored
-from orchestrator.wheel.findings import some
+from orchestrator.wheel.checks.neighbours import check_neighbours
+from orchestrator.wheel.findings import Finding, some
 from orchestrator.wheel.formats.elf import Linkage
 from orchestrator.wheel.formats.metadata import WheelName
 from orchestrator.wheel.platforms import Platform
@@ -29,6 +30,7 @@ class Relinked:
     left_out: tuple[str, ...] = ()
     grafts: tuple[Graft, ...] = ()
     warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,10 @@ def relink(
     planned = planning.plan(programs.with_libpython_in_programs_only(needs.linkages, needs.linked), machine)
     items = items | {path: replace(items[path], planned=linkage) for path, linkage in planned.items()}
     warnings = _warnings(needs.host, planned, grafted)
-    return Relinked(items, tags, tuple(left_out), grafted.grafts, warnings)
+    findings = tuple(
+        check_neighbours(replace(needs.host, name=replace(name, platforms=tags), links=needs.links))
+    )
+    return Relinked(items, tags, tuple(left_out), grafted.grafts, warnings, findings)
 
 
 def _host(items: Mapping[str, Item], name: WheelName) -> Host:
@@ -157,7 +162,7 @@ def _request(
                 "Install it inside the package, or leave the library out with --exclude (repair.exclude).",
             )
     # Whole families are left out, because a vendored library may need more of ROCm than the wheel names.
-    families: set[libraries.Family] = {"rocm", "cuda", *needs.links.families}
+    families: set[libraries.Family] = {"rocm", "rdma", "cuda", *needs.links.families}
     globs: list[str] = []
     for family in sorted(families):
         globs += libraries.family_globs(family)

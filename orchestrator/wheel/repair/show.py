@@ -12,6 +12,8 @@ from orchestrator.wheel.show import rows_by_source, show_table
 def show_repair(result: RepairResult) -> None:
     for warning in result.warnings:
         console.warn(warning)
+    for finding in result.findings:
+        console.warn(finding.message)
     console.result(f"{result.wheel} ({size_text(result.wheel.stat().st_size)})")
     show_table(["left out", ""], rows_by_source(result.left_out))
     show_table(["vendored", "from"], [[graft.path, graft.source] for graft in result.grafted])

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.support.errors import InputError
 from orchestrator.support.files import replacing
 from orchestrator.wheel.checks.archive import check_record
-from orchestrator.wheel.findings import some
+from orchestrator.wheel.findings import Finding, some
 from orchestrator.wheel.formats.archive import Archive, open_archive
 from orchestrator.wheel.formats.blob import MalformedError
 from orchestrator.wheel.formats.metadata import (
@@ -22,6 +22,7 @@ from orchestrator.wheel.formats.metadata import (
 )
 from orchestrator.wheel.formats.zip_writer import write_zip
 from orchestrator.wheel.repair import (
+    licences,
     patching,
     python_tag,
     relabel,
@@ -43,13 +44,17 @@ __all__ = ["RepairOptions", "RepairResult", "repair_wheel"]
 
 @dataclass(frozen=True)
 class RepairResult:
-    """`left_out` are the sonames that the user's machine must provide."""
+    """`left_out` are the sonames that the user's machine must provide.
+
+    `findings` are about what the repair has vendored. An audit of the result has them too.
+    """
 
     wheel: Path
     left_out: tuple[str, ...]
     grafted: tuple[Graft, ...]
     warnings: tuple[str, ...]
     savings: tuple[Saving, ...]
+    findings: tuple[Finding, ...]
 
 
 def repair_wheel(
@@ -95,18 +100,21 @@ def repair_wheel(
         if changes_device_code:
             shrinking.shrink_device_code(shrunk, name, options, archive)
         items = patching.patch_and_pack(shrunk.items, tools)
-        warnings += [*linked.warnings, *shrunk.warnings]
+        brought = licences.find_licences(linked.grafts, items, tools, folder)
+        warnings += [*linked.warnings, *shrunk.warnings, *brought.warnings]
 
         tags = (options.plat,) if options.plat else linked.tags
         name = replace(name, platforms=tags)
         relabel.update_metadata(metadata, name, options.name_suffix, options.requires_dist)
         relabel.update_wheel_file(wheel_file, name)
-        texts = {"METADATA": bytes(metadata), "WHEEL": bytes(wheel_file)}
+        texts = {"METADATA": bytes(metadata), "WHEEL": bytes(wheel_file), **brought.files}
         texts |= sbom.sbom_files(archive, info.folder, name, linked.grafts, items)
         output = out_dir / name.file_name
         members = _members(items, info.folder, name, texts)
         _write(output, wheel, members, options.source_date_epoch, taken or {})
-    return RepairResult(output, linked.left_out, linked.grafts, tuple(warnings), tuple(shrunk.savings))
+    return RepairResult(
+        output, linked.left_out, linked.grafts, tuple(warnings), tuple(shrunk.savings), linked.findings
+    )
 
 
 def _dist_info(archive: Archive) -> tuple[DistInfo, Fields, Fields]:

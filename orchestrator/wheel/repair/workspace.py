@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestrator.rocm import libraries
 from orchestrator.support.errors import InputError, WorkError
 from orchestrator.wheel import loader, parallel
+from orchestrator.wheel.checks.libraries import lacks_executable_bit
 from orchestrator.wheel.contents import is_host_elf, read_host_elf, stream_member
 from orchestrator.wheel.formats import bundles, code_objects, segments
 from orchestrator.wheel.formats.archive import Archive, Member, first_clash
@@ -130,6 +131,8 @@ def _unpack_member(
             )
         if not elf or elf.kind == "object":
             return item
+        if lacks_executable_bit(member.path, member.mode, elf):
+            item = replace(item, mode=0o755)
         return replace(item, file=files[0], elf=elf, checksums=segments.content_checksums(blob, elf))
 
 

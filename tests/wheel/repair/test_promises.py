@@ -80,6 +80,19 @@ def vendored_by_auditwheel(lab, folder):
     return make_wheel(folder, {"pkg.libs/libamdhip64-1a2b3c4d.so.6": hip.read_bytes()})
 
 
+def vendoring(soname, *, has_its_own):
+    def make(lab, folder):
+        library = lab.stand_in(soname)
+        own = {f"pkg/{soname}": library.read_bytes()} if has_its_own else {}
+        make_wheel(
+            folder / "as built", {LIBRARY: lab.library(library, f"-Wl,-rpath,{library.parent}"), **own}
+        )
+        renamed = soname.replace(".so", "-1a2b3c4d.so")
+        return make_wheel(folder, {f"pkg.libs/{renamed}": lab.stand_in(renamed).read_bytes(), **own})
+
+    return make
+
+
 ADDS, RETAGS = "` adds the run path", "` gives it the right tag"
 RENAMES, REWRITES = "` changes its version", "` writes RECORD again"
 PROMISES = {
@@ -101,6 +114,17 @@ PROMISES = {
         holding(lambda lab: {LIBRARY: lab.needing("libpython3.12.so.1.0")}),
     ),
     "a copy of ROCm": Promise("vendored-rocm", "`, and do not copy", vendored_by_auditwheel),
+    "a copy of libibverbs": Promise(
+        "vendored-loader", "`, which leaves it out", vendoring("libibverbs.so.1", has_its_own=False)
+    ),
+    "a second copy of its own library": Promise(
+        "duplicate-library", "`, which uses the wheel's", vendoring("libcore.so.1", has_its_own=True)
+    ),
+    "a program that is not executable": Promise(
+        "not-executable",
+        "` sets the bit",
+        holding(lambda lab: {"pkg/worker": lab.library(source="int main(void) {}", shared=False)}),
+    ),
     "a build path": Promise(
         "build-path",
         "` drops the build",

@@ -1,7 +1,7 @@
 """The wheel as Python's import system will see it once it is installed."""
 
 import re
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -100,6 +100,10 @@ class Site:
             if text is None or _DYNAMIC_SUBMODULES.search(text):
                 return True
         return False
+
+    def texts(self) -> Iterator[bytes]:
+        for file in chain.from_iterable(self.modules.values()):
+            yield self._text(file) or b""
 
     def imports_of(self, wanted: Set[str]) -> list[Import]:
         """Return the statements in the wheel's Python files that import one of these modules."""

@@ -1,0 +1,1 @@
+"""Programs that repair runs where the libraries to vendor are installed."""
