@@ -24,7 +24,7 @@ from orchestrator.sandbox.docker.storage import image_folder
 from orchestrator.support import machine
 from orchestrator.support.console import size_text
 from orchestrator.support.errors import MachineError
-from orchestrator.testing.emulator.installation import WHERE_TO_GET_IT, version_in
+from orchestrator.testing.emulator.installation import SHOW_THAT_IT_LOADS, WHERE_TO_GET_IT
 from orchestrator.testing.emulator.search import emulator_of_this_machine
 
 ENOUGH_DISK = 10 * 10**9
@@ -155,17 +155,21 @@ def _emulator() -> Check:
     if emulator is None:
         return Check("emulator", "note", "This machine has no GPU emulator.", WHERE_TO_GET_IT)
     try:
-        command = [str(emulator.program), "--version"]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=_EMULATOR_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
-        version = None
-    else:
-        version = version_in(done.stdout + done.stderr, done.returncode)
-    if version is None:
+        subprocess.run(
+            SHOW_THAT_IT_LOADS,
+            # LD_PRELOAD cannot hold a path with a space.
+            cwd=emulator.library.parent,
+            env={**os.environ, "LD_PRELOAD": f"./{emulator.library.name}"},
+            capture_output=True,
+            check=True,
+            timeout=_EMULATOR_SECONDS,
+        )
+    except (OSError, subprocess.SubprocessError):
         return Check(
             "emulator", "problem", f"The emulator {emulator.origin} does not start.", WHERE_TO_GET_IT
         )
-    return Check("emulator", "ok", f"{version} {emulator.origin} emulates {', '.join(emulator.profiles)}")
+    detail = f"{emulator.version} {emulator.origin} emulates {', '.join(emulator.profiles)}"
+    return Check("emulator", "ok", detail)
 
 
 def _rocjpeg(amd: Allocation, host: Host) -> Iterator[Check]:

@@ -1,5 +1,6 @@
 """The `test` section."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
@@ -42,6 +43,16 @@ def _image_choice(value: object) -> object:
     return Builder.model_validate(value)
 
 
+def _count_or_percentage(value: object) -> object:
+    if value is None:
+        return None
+    text = str(value).replace(" ", "")
+    is_percentage = re.fullmatch(r"[0-9]+(\.[0-9]+)?%", text) and float(text[:-1]) <= 100
+    if not is_percentage and not re.fullmatch("[0-9]+", text):
+        raise ValueError(f"`{value}` is neither a count nor a percentage", "Write it as `12` or as `80%`.")
+    return text
+
+
 class TestSettings(JobSettings):
     when: Condition = key("Test only the cells that match.", dict)
     matrix: dict[str, object] = key("Further axes, with `exclude`: one test job for each combination.", dict)
@@ -57,6 +68,9 @@ class TestSettings(JobSettings):
         "Groups under `[dependency-groups]` in the project's pyproject.toml to install.", ()
     )
     min_passed: int = key("Fail if fewer tests passed.", 1, ge=1)
+    min_kernels: Annotated[str | None, also_typed_as(int, _count_or_percentage)] = key(
+        "Fail if fewer of the wheel's kernels were launched: `12`, or `80%`. Default: 1 if it has any.", None
+    )
     must_pass: Many[Annotated[Demand, shorthand(lambda name: {"name": name})]] = key(
         "pytest tests that must be there and pass: a name, or `{marker: gpu}`.", ()
     )

@@ -66,6 +66,7 @@ def _test_rows(job: TestJob) -> Rows:
     yield "groups", " ".join(job.test.groups)
     yield from _common_rows(job.test, job.axes)
     yield "min-passed", str(job.test.min_passed)
+    yield "min-kernels", job.test.min_kernels or ""
     for group in job.test.must_pass:
         yield "must-pass", f"{group.min_passed or 'all'} {group}"
 

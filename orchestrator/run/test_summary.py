@@ -16,9 +16,12 @@ def blocks_of_tests(outcomes: Sequence[Outcome], output: Path) -> Iterator[Block
     for outcome in outcomes:
         if tests := outcome.tests:
             result = "FAILED" if outcome.failures else "passed"
-            rows.append((outcome.job.id, result, tests.counts, tests.ran_on or "no GPU was used"))
+            kernels = "not observed"
+            if tests.kernels:
+                kernels = f"{tests.kernels.launched} of {tests.kernels.total} launched"
+            rows.append((outcome.job.id, result, tests.counts, tests.ran_on or "no GPU was used", kernels))
     if rows:
-        yield Block(("test job", "result", "tests", "GPU"), rows)
+        yield Block(("test job", "result", "tests", "GPU", "kernels"), rows)
     yield from _evidence(outcomes, Wheelhouse(output))
 
 

@@ -26,13 +26,13 @@ from orchestrator.sandbox.shell import Shell
 from orchestrator.support.errors import MachineError
 from orchestrator.testing.emulator.choice import EmulatedGpu
 from orchestrator.testing.emulator.search import mountable
-from orchestrator.testing.emulator.shell import mount_of, under_emulator, version_of, without_gpu_nodes
+from orchestrator.testing.emulator.shell import mount_of, under_emulator, without_gpu_nodes
 from orchestrator.testing.extras_and_groups import requirements_of_extras, requirements_of_groups
 from orchestrator.testing.installed_wheel import add_observers
 from orchestrator.testing.preflight import PreflightResult
 from orchestrator.testing.shadowing import remove_shadows
 from orchestrator.wheel.importable import dependencies_of, top_level_modules
-from orchestrator.wheelhouse.manifest import EmulationRecord, TestRecord
+from orchestrator.wheelhouse.manifest import TestRecord
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,6 @@ def install(
         variables.added_to(shell, python, context.secrets), job.cell.accelerator
     )
     shell = variables.added_to(_with_libraries(shell, job, environment), python, context.secrets)
-    if emulated:
-        record.emulated = EmulationRecord(target=emulated.target, emulator=version_of(emulated, shell))
 
     # Installs start in the project, where `-r FILE` is.
     venv = Venv(environment, replace(shell, cwd=places["project"]), python, environment.folder / "env")
@@ -115,7 +113,7 @@ def _open(
     emulated: EmulatedGpu | None,
 ) -> JobEnvironment:
     container, mounts = job.test.container, torch_mounts(context, [job.cell])
-    if emulated and context.engine.is_sealed:
+    if emulated:
         container = without_gpu_nodes(container)
         mounts.append(mount_of(emulated))
     spec = EnvironmentSpec(

@@ -37,8 +37,8 @@ class TestRun:
 def run_tests(run: TestRun) -> None:
     installed = _check_and_install(run)
     with run.context.steps.running("tests", run.job.id) as shown:
-        check_environment(installed, run.job)
-        run_commands(installed, run.job, run.report.commands, shown)
+        run.report.coverage = check_environment(installed, run.job)
+        run_commands(installed, run.job, run.report, shown)
 
 
 def open_test_shell(run: TestRun) -> int:

@@ -15,7 +15,7 @@ from orchestrator.testing.emulator.choice import EmulatedGpu, choose_gpu
 from orchestrator.testing.emulator.search import emulator_for_job
 from orchestrator.testing.gpus import allot_gpus, open_nodes
 from orchestrator.wheel.policy import AuditPolicy
-from orchestrator.wheelhouse.manifest import TestRecord, WheelRecord
+from orchestrator.wheelhouse.manifest import EmulationRecord, TestRecord, WheelRecord
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ def preflight(
     emulated = None
     if job.test.gpu == "emulated":
         emulated = choose_gpu(emulator_for_job(with_emulator, context, log), job.test, wheel_targets)
+        record.emulated = EmulationRecord(target=emulated.target, emulator=emulated.emulator.version)
 
     wheel, built = context.wheelhouse.checked_wheel(job.cell.id)
     record.sha256 = built.sha256 or ""

@@ -15,7 +15,8 @@ def evidence_rows(manifest: Manifest, cell_ids: Iterable[str]) -> list[tuple[str
     for path, records in _by_wheel(manifest, cell_ids).items():
         passed = []
         for record in records:
-            passed += [test for test in record.tests.values() if _vouches_for(test, record)]
+            passed += _passed_tests(record)
+        passed.sort(key=_strength, reverse=True)
         built_for = records[0].built_with.gpu_targets
         alike: dict[str, list[str]] = {}
         for target in built_for:
@@ -34,22 +35,33 @@ def _by_wheel(manifest: Manifest, cell_ids: Iterable[str]) -> dict[str, list[Whe
     return wheels
 
 
-def _vouches_for(test: TestRecord, wheel: WheelRecord) -> bool:
-    return test.status == "passed" and test.sha256 == wheel.sha256
+def _passed_tests(wheel: WheelRecord) -> list[TestRecord]:
+    passed = []
+    for last in wheel.tests.values():
+        for test in (last, *last.other_gpus):
+            if test.status == "passed" and test.sha256 == wheel.sha256:
+                passed.append(test)
+    return passed
 
 
-def _best_evidence(target: str, built_for: Sequence[str], passed: Sequence[TestRecord]) -> str:
-    for test in passed:
-        for gpu in test.gpus:
-            code = _code_for(gpu, built_for)
-            if target in code:
-                return "ran on hardware" + _remarks(target, gpu, code)
-    for test in passed:
-        if not test.emulated:
+def _strength(test: TestRecord) -> tuple[bool, bool, int]:
+    """Return a sort key. Kernels that were seen to run outrank a pass on hardware where none was seen."""
+    launched = test.kernels.launched if test.kernels else 0
+    return launched > 0, bool(test.gpus), launched
+
+
+def _best_evidence(target: str, built_for: Sequence[str], strongest_first: Sequence[TestRecord]) -> str:
+    for test in strongest_first:
+        if test.kernels and not test.kernels.launched:
             continue
-        code = _code_for(test.emulated.target, built_for)
-        if target in code:
-            return "ran emulated" + _remarks(target, test.emulated.target, code, test.emulated.emulator)
+        gpus = [test.emulated.target] if test.emulated else test.gpus
+        # Which of several GPUs ran a kernel is not observed.
+        code: list[str] = []
+        for gpu in gpus:
+            code += [each for each in _code_for(gpu, built_for) if each not in code]
+        for gpu in gpus:
+            if target in _code_for(gpu, built_for):
+                return _in_words(test, target, gpu, code)
     return "compiled only"
 
 
@@ -59,14 +71,17 @@ def _code_for(gpu: str, built_for: Sequence[str]) -> list[str]:
     return own or [target for target in built_for if targets.covers(targets.processor(target), gpu)]
 
 
-def _remarks(target: str, gpu: str, code: Sequence[str], emulator: str = "") -> str:
+def _in_words(test: TestRecord, target: str, gpu: str, code: Sequence[str]) -> str:
     remarks = []
     if targets.processor(target) != gpu:
         remarks.append(f"on {gpu}")
     if len(code) > 1:
         remarks.append(f"as one of {', '.join(code)}")
-    if emulator:
-        remarks.append(emulator)
-    if not remarks:
-        return ""
-    return f" ({'; '.join(remarks)})"
+    if test.emulated:
+        remarks.append(test.emulated.emulator)
+    where = "emulated" if test.emulated else "on hardware"
+    if remarks:
+        where += f" ({'; '.join(remarks)})"
+    if test.kernels is None:
+        return f"tests passed {where}, kernels not observed"
+    return f"ran {where}, {test.kernels.launched} of {test.kernels.total} kernels"

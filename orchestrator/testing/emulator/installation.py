@@ -1,7 +1,6 @@
 """An installed rocjitsu, and the GPUs that its profiles describe."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,45 +13,44 @@ from orchestrator.support.errors import MachineError
 
 WHERE_TO_GET_IT = (
     "AMD ships rocjitsu from ROCm 7.14 on: in the `manylinux` builder, the `rocm[devel]` wheel and the "
-    "package amdrocm-emulation. Put it on PATH, or name the program in ROCWHEEL_EMULATOR."
+    "package amdrocm-emulation. If it is not in this machine's ROCm, name its librocjitsu.so in "
+    "ROCWHEEL_EMULATOR."
 )
+# The loader only warns of a library that it cannot preload, so the process has to look for itself.
+SHOW_THAT_IT_LOADS = ("bash", "-c", "[[ $(< /proc/$$/maps) = *librocjitsu* ]]")
 
 
 @dataclass(frozen=True)
 class Emulator:
-    program: Path
+    library: Path
     profiles: Mapping[str, Path]
     """By target, from the oldest GPU to the newest."""
+    version: str
+    """With the name, such as `rocjitsu 0.2.0`."""
     origin: str
     """Where it was found, for messages."""
 
+    @property
+    def root(self) -> Path:
+        return self.library.parent.parent
+
     @classmethod
-    def read(cls, program: Path, origin: str) -> Self:
+    def read(cls, root: Path, origin: str) -> Self:
+        library = emulator_files.library_in(root)
+        assert library
         candidates = []
-        for prefix in emulator_files.prefixes_of(program):
-            for path in (prefix / emulator_files.PROFILES).rglob("*.json"):
-                if profile := _Profile.read(path):
-                    candidates.append(profile)
+        for path in (root / emulator_files.PROFILES).rglob("*.json"):
+            if profile := _Profile.read(path):
+                candidates.append(profile)
         if not candidates:
             raise MachineError(
                 f"The emulator {origin} has no profile of a GPU.",
-                f"Its profiles belong in {emulator_files.PROFILES}/, beside its bin/. {WHERE_TO_GET_IT}",
+                f"Its profiles belong in {emulator_files.PROFILES}/, beside its lib/. {WHERE_TO_GET_IT}",
             )
         profiles: dict[str, Path] = {}
         for profile in sorted(candidates, key=_Profile.rank):
             profiles.setdefault(profile.target, profile.path)
-        return cls(program, profiles, origin)
-
-
-def version_in(output: str, status: int) -> str | None:
-    """Return the version in the output, such as `rocjitsu 0.2.0`, or None if the program did not start."""
-    found = re.search(r"^rocjitsu .+", output, re.MULTILINE)
-    if status == 0 and found:
-        return found[0].strip()
-    # A release without that option prints its usage.
-    if status == 0 or "Usage:" in output:
-        return "rocjitsu of unknown version"
-    return None
+        return cls(library, profiles, emulator_files.version_of(root), origin)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from orchestrator.support.logs import Log
 from orchestrator.support.resources import PACKAGE, code_digest
 from orchestrator.testing.emulator.installation import WHERE_TO_GET_IT, Emulator
 
-_PROGRAM = Path("bin", emulator_files.NAME)
 _SCRIPT = "support/emulator_files.py"
 
 
@@ -41,35 +40,35 @@ def emulator_of_this_machine() -> Emulator | None:
 
 def mountable(emulator: Emulator, cache: Cache) -> Emulator:
     """Return a copy in the cache. The original may be made of links, and lies inside a toolchain."""
-    if emulator.program.is_relative_to(cache.root):
+    if emulator.root.is_relative_to(cache.root):
         return emulator
-    stamps = {}
-    for name, path in emulator_files.files_of(emulator.program).items():
+    stamps: list[object] = [emulator.version]
+    for path in emulator_files.files_of(emulator.root):
         status = path.stat()
-        stamps[name] = (path, status.st_size, status.st_mtime_ns)
+        stamps.append((path, status.st_size, status.st_mtime_ns))
 
     def fill(folder: Path) -> None:
-        emulator_files.copy(emulator.program, folder)
+        emulator_files.copy(emulator.root, folder)
         files.make_readable(folder)
 
     entry = cache.entry("toolchains", f"emulator-{files.digest_of(stamps)}", fill, by_content=False)
-    return Emulator.read(entry / _PROGRAM, emulator.origin)
+    return Emulator.read(entry, emulator.origin)
 
 
 def _from_variable() -> Emulator | None:
     written = os.environ.get("ROCWHEEL_EMULATOR")
     if not written:
         return None
-    program = files.with_home(written).absolute()
-    if not (program.is_file() and os.access(program, os.X_OK)):
-        raise MachineError(f"ROCWHEEL_EMULATOR is {written}, which is not a program.", WHERE_TO_GET_IT)
-    return _emulator_at(emulator_files.behind_script(program))
+    root = emulator_files.root_of(files.with_home(written).absolute())
+    if root is None:
+        raise MachineError(f"ROCWHEEL_EMULATOR is {written}, where there is no rocjitsu.", WHERE_TO_GET_IT)
+    return _emulator_at(root)
 
 
-def _emulator_at(program: Path | None) -> Emulator | None:
-    if program is None:
+def _emulator_at(root: Path | None) -> Emulator | None:
+    if root is None:
         return None
-    return Emulator.read(program, f"at {program}")
+    return Emulator.read(root, f"at {root}")
 
 
 def _from_image(builder: Builder, context: JobContext, log: Log) -> Emulator | None:
@@ -89,7 +88,7 @@ def _from_image(builder: Builder, context: JobContext, log: Log) -> Emulator | N
         files.make_readable(folder)
 
     key = f"emulator-{files.digest_of(builder.identity(), code_digest(_SCRIPT))}"
-    program = context.cache.entry("toolchains", key, fill, by_content=False) / _PROGRAM
-    if not program.exists():
+    root = context.cache.entry("toolchains", key, fill, by_content=False)
+    if not emulator_files.library_in(root):
         return None
-    return Emulator.read(program, f"in the image `{builder.name}`")
+    return Emulator.read(root, f"in the image `{builder.name}`")

@@ -1,13 +1,12 @@
 """Starts a job's commands under the emulator.
 
-rocjitsu's launcher preloads the emulator into the command, and so into each of its child processes. There
+The emulator is a library, which is preloaded into the command and so into each of its child processes. There
 is no daemon: each process emulates a GPU of its own, and the emulator ends when that process does.
 """
 
 import re
-import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from orchestrator.gpu import masks
@@ -18,17 +17,19 @@ from orchestrator.support.errors import MachineError, WorkError
 from orchestrator.support.output_watch import OutputWatch
 from orchestrator.testing.emulator.choice import EmulatedGpu
 from orchestrator.testing.emulator.glue_library import glue_library
-from orchestrator.testing.emulator.installation import version_in
+from orchestrator.testing.emulator.installation import SHOW_THAT_IT_LOADS
+from orchestrator.testing.emulator.profile import with_one_die
 
 _MOUNT_POINT = "/rocwheel/emulator"
-_VERSION_SECONDS = 120
-_UNIMPLEMENTED = re.compile(r"Unimplemented instruction: (\w+)")
+_LOADING_SECONDS = 120
+_UNIMPLEMENTED = re.compile(r"Unimplemented instruction: (?!s_trap\b)(\w+)")
+# A failed assert, abort() and __builtin_trap() all end in this instruction, which also stops a real GPU.
+_TRAP = re.compile(r"Unimplemented instruction: s_trap\b")
 _GPU_NODES = ("/dev/kfd", "/dev/dri", "/dev/nvidia")
 
 
 @dataclass(frozen=True)
 class EmulatedShell(Shell):
-    launcher: tuple[Word, ...] = ()
     target: str = ""
 
     def status_of(
@@ -41,44 +42,38 @@ class EmulatedShell(Shell):
         seconds: float | None = None,
     ) -> int:
         """Run the command. Raise if the emulator lacks an instruction, even if the status hides that."""
-        missing = OutputWatch(_UNIMPLEMENTED)
+        missing, trap = OutputWatch(_UNIMPLEMENTED), OutputWatch(_TRAP)
 
         def output(chunk: bytes) -> None:
             missing.feed(chunk)
+            trap.feed(chunk)
             if also_to:
                 also_to(chunk)
 
-        shown = shown or shlex.join(map(self.sandbox.text, command))
-        launched = [*self.launcher, *command]
-        status = super().status_of(launched, shown=shown, also_to=output, as_root=as_root, seconds=seconds)
+        status = super().status_of(command, shown=shown, also_to=output, as_root=as_root, seconds=seconds)
         if missing.found:
             raise self._lacks(missing.found[1])
+        if trap.found and status:
+            raise WorkError(
+                f"The command failed, and a kernel stopped at a failed assert or a trap on {self.target}.",
+                "Fix the kernel or its input. The emulator reports such a stop as the unimplemented "
+                f"instruction s_trap.\nThe whole log is {self.log.path}",
+                output=self.log.tail(),
+            )
         return status
 
-    def interact(self, *, as_root: bool = False) -> int:
-        env = {**self.env, "PS1": r"rocwheel (emulated):\W\$ "}
-        return self.sandbox.interact(
-            [*self.launcher, "bash", "--norc"], cwd=self.cwd, env=env, as_root=as_root
-        )
-
     def _lacks(self, instruction: str) -> WorkError:
-        hints = [
-            "Skip that test where ROCWHEEL_EMULATED is set and run it on hardware, or try a newer emulator."
-        ]
-        if instruction == "s_trap":
-            hints.append(
-                "A kernel also reaches s_trap by a failed assert or by abort(), which would be its fault."
-            )
         return WorkError(
             f"The emulator lacks the instruction {instruction} of {self.target}. "
             "This is a limit of the emulator, and the job has not shown that the wheel works.",
-            "\n".join([*hints, f"The whole log is {self.log.path}"]),
+            "Skip that test where ROCWHEEL_EMULATED is set and run it on hardware, or try a newer emulator.\n"
+            f"The whole log is {self.log.path}",
             output=self.log.tail(),
         )
 
 
 def mount_of(gpu: EmulatedGpu) -> Mount:
-    return Mount(gpu.emulator.program.parent.parent, _MOUNT_POINT)
+    return Mount(gpu.emulator.root, _MOUNT_POINT)
 
 
 def without_gpu_nodes(container: Container) -> Container:
@@ -87,32 +82,26 @@ def without_gpu_nodes(container: Container) -> Container:
     return container.model_copy(update={"devices": devices})
 
 
-def version_of(gpu: EmulatedGpu, shell: Shell) -> str:
-    """Return the emulator's version. Asking inside the job also shows that the program starts there."""
-    output = bytearray()
-    command = [_as_word(gpu.emulator.program, shell), "--version"]
-    status = shell.status_of(
-        command, shown="rocjitsu --version", also_to=output.extend, seconds=_VERSION_SECONDS
-    )
-    version = version_in(output.decode(errors="replace"), status)
-    if version is None:
-        raise MachineError(
-            f"The emulator {gpu.emulator.origin} does not start in the job's environment.",
-            "It may be made for a newer system. Name another in ROCWHEEL_EMULATOR, or change `test.image`.",
-            output=shell.log.tail(),
-        )
-    return version
-
-
 def under_emulator(shell: Shell, gpu: EmulatedGpu, folder: Path, users_own: Collection[str]) -> EmulatedShell:
     """Return a shell that starts its commands under the emulator.
 
     `folder` becomes the job's own runtime folder. The variables named in `users_own` keep their values.
     """
     folder.mkdir()
-    library = folder.with_name("librocwheel_glue.so")
-    library.write_bytes(glue_library())
-    shell = shell.with_first({"LD_PRELOAD": library})
+    glue = folder / "librocwheel_glue.so"
+    glue.write_bytes(glue_library())
+    profile = folder / "profile.json"
+    profile.write_text(with_one_die(gpu.emulator.profiles[gpu.target]), encoding="utf-8")
+    # The library learns of its profile from this file, which is all that AMD's launchers set up for it.
+    (folder / "config_path").write_text(f"{shell.sandbox.locate(profile)}\n")
+    shell = shell.with_first({"LD_PRELOAD": (gpu.emulator.library, glue)})
+    if shell.status_of(SHOW_THAT_IT_LOADS, shown="load the emulator", seconds=_LOADING_SECONDS):
+        raise MachineError(
+            f"The emulator {gpu.emulator.origin} does not start in the job's environment.",
+            "It may be made for a newer system. Name another in ROCWHEEL_EMULATOR, or change `test.image`.",
+            output=shell.log.tail(),
+        )
+
     settings: dict[str, Value] = {
         # The emulator's GPU is the only one that the runtime sees, and the masks hid all until now.
         masks.ROCR: "0",
@@ -125,15 +114,5 @@ def under_emulator(shell: Shell, gpu: EmulatedGpu, folder: Path, users_own: Coll
     # Otherwise pytest captures the emulator's errors in a file, which is lost when the process aborts.
     env["PYTEST_ADDOPTS"] = f"--capture=sys {shell.env.get('PYTEST_ADDOPTS', '')}".strip()
 
-    program = _as_word(gpu.emulator.program, shell)
-    profile = _as_word(gpu.emulator.profiles[gpu.target], shell)
     plain = {field.name: getattr(shell, field.name) for field in fields(Shell)}
-    launcher = (program, "--config", profile, "--")
-    return replace(EmulatedShell(**plain).with_env(env), launcher=launcher, target=gpu.target)
-
-
-def _as_word(path: Path, shell: Shell) -> Word:
-    """Return the path for a command. Unsealed, the emulator runs from where it is installed."""
-    if not shell.sandbox.is_sealed:
-        return str(path)
-    return path
+    return EmulatedShell(**plain, target=gpu.target).with_env(env)

@@ -4,7 +4,7 @@ wheel's modules came from, which HIP was loaded, and whether a pytest ran withou
 A .pth file starts it. Runs on Python 3.8 or later, and imports nothing that Python has not loaded anyway.
 """
 
-# ruff: noqa: PTH112, PTH118, PTH120, PTH123, PTH208
+# ruff: noqa: PTH110, PTH112, PTH118, PTH120, PTH123, PTH208
 from __future__ import annotations
 
 import atexit
@@ -21,6 +21,7 @@ def watch(modules: list[str], folder: str) -> None:
     """Start watching if `folder` exists, which it does only while an item of `test.command` runs."""
     if not os.path.isdir(folder):
         return
+    keep_hip_logging(folder)
     if "ROCWHEEL_EVENTS" not in os.environ and has_a_pytest_above(folder):
         # A test has started this Python with variables of its own choice.
         return
@@ -30,6 +31,18 @@ def watch(modules: list[str], folder: str) -> None:
         os.environ["PYTEST_PLUGINS"] = ",".join([*plugins, PYTEST_PLUGIN])
     is_inside_a_test = "PYTEST_CURRENT_TEST" in os.environ
     atexit.register(write_findings, modules, folder, is_inside_a_test)
+
+
+def keep_hip_logging(folder: str) -> None:
+    """Give HIP back the variables for its log, if this Python was started without them, as by `env -i`."""
+    path = os.path.join(folder, "hip-variables")
+    if "AMD_LOG_LEVEL" in os.environ or not os.path.exists(path):
+        return
+    with open(path, encoding="utf-8") as stream:
+        for line in stream.read().splitlines():
+            name, _, value = line.partition("=")
+            # This leaves os.environ as the test chose it.
+            os.putenv(name, value)
 
 
 def has_a_pytest_above(folder: str) -> bool:

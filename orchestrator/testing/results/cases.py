@@ -42,6 +42,12 @@ class CommandRun:
     own: Case
     """The command as a whole, judged by its status."""
     pytests: list[PytestRun] = field(default_factory=list)
+    status: int | None = None
+    """None unless the command came to its own end."""
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.status) or any(case.status == "failed" for case in self.tests)
 
     @property
     def tests(self) -> list[Case]:

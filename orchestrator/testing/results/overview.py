@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from orchestrator.wheelhouse.manifest import KernelsRecord
+
 
 @dataclass(frozen=True)
 class TestResults:
@@ -9,3 +11,4 @@ class TestResults:
     """Such as `40 passed, 2 skipped`."""
     ran_on: str
     """Empty if no GPU was used."""
+    kernels: KernelsRecord | None

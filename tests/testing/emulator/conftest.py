@@ -1,11 +1,11 @@
 import os
-import shutil
 
 import pytest
 
+from orchestrator.support import emulator_files
 from tests.publish.conftest import project  # noqa: F401
 from tests.sandbox.images.conftest import shell_image  # noqa: F401
-from tests.testing.emulator.installing import STANDIN, install
+from tests.testing.emulator.installing import STANDIN, add_program, install
 
 REAL_EMULATOR = os.environ.get("ROCWHEEL_EMULATOR")
 
@@ -18,21 +18,17 @@ def _no_emulator_of_the_caller(monkeypatch):
 
 @pytest.fixture
 def no_emulator():
-    if shutil.which("rocjitsu") or shutil.which("rocjitsu", path="/opt/rocm/bin:/opt/rocm/core/bin"):
+    if emulator_files.in_rocm() or emulator_files.on_path():
         pytest.skip("needs a machine without rocjitsu")
 
 
 @pytest.fixture(scope="session")
 def standin(toolchain, tmp_path_factory):
-    """The stand-in's program, in a ROCm that has a compiler too."""
-    prefix = tmp_path_factory.mktemp("standin")
-    program = install(prefix)
-    (prefix / "lib").mkdir()
-    (prefix / "bin" / "hipcc").touch(0o755)
-    toolchain.run(
-        "cc", "-shared", "-fPIC", STANDIN / "library.c", "-ldl", "-o", prefix / "lib" / "librocjitsu.so"
-    )
-    return program
+    """A ROCm that has the stand-in, and a compiler too. Its path has a space in it."""
+    root = install(tmp_path_factory.mktemp("standin") / "a rocm")
+    add_program(root / "bin" / "hipcc", "")
+    toolchain.run("cc", "-shared", "-fPIC", STANDIN / "library.c", "-ldl", "-o", root / "lib/librocjitsu.so")
+    return root
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Which emulator is taken, and which of its GPUs."""
 
+import json
 import os
 
 import pytest
@@ -10,8 +11,9 @@ from orchestrator.matrix import testing
 from orchestrator.support.errors import MachineError
 from orchestrator.testing.emulator.choice import choose_gpu
 from orchestrator.testing.emulator.installation import Emulator
+from orchestrator.testing.emulator.profile import with_one_die
 from orchestrator.testing.emulator.search import emulator_of_this_machine, mountable
-from tests.testing.emulator.installing import VERSION, install, profile
+from tests.testing.emulator.installing import VERSION, add_program, install, profile
 
 
 def chosen(tmp_path, wheel_targets, asked=()):
@@ -31,9 +33,9 @@ def test_profiles_are_known_by_their_content(tmp_path):
         "hexadecimal": profile(90010),
         "something_else": [1, 2],
     }
-    program = install(tmp_path, profiles)
+    install(tmp_path, profiles)
     (tmp_path / "share/rocjitsu/damaged.json").write_text("{")
-    found = {target: path.stem for target, path in Emulator.read(program, "here").profiles.items()}
+    found = {target: path.stem for target, path in Emulator.read(tmp_path, "here").profiles.items()}
     assert found == {"gfx90a": "hexadecimal", "gfx950": "gfx942_by_name_only"}
 
 
@@ -71,56 +73,87 @@ def test_a_target_that_the_wheel_lacks_is_refused(tmp_path):
 @pytest.mark.usefixtures("no_emulator")
 def test_the_variable_comes_before_rocm_and_rocm_before_the_path(tmp_path, monkeypatch):
     named, in_rocm, on_path = (install(tmp_path / name) for name in ("named", "rocm", "path"))
-    monkeypatch.setenv("PATH", f"{on_path.parent}:{os.environ['PATH']}")
-    assert emulator_of_this_machine().program == on_path
-    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "rocm"))
-    assert emulator_of_this_machine().program == in_rocm
+    launcher = add_program(on_path / "bin/rocjitsu", "rocjitsu 0.2.0")
+    monkeypatch.setenv("PATH", f"{launcher.parent}:{os.environ['PATH']}")
+    assert emulator_of_this_machine().root == on_path
+    monkeypatch.setenv("ROCM_PATH", str(in_rocm))
+    assert emulator_of_this_machine().root == in_rocm
     monkeypatch.setenv("ROCWHEEL_EMULATOR", str(named))
-    assert emulator_of_this_machine().program == named
+    assert emulator_of_this_machine().root == named
 
 
-def test_the_script_that_pip_installs_leads_to_the_sdks_program(tmp_path, monkeypatch):
-    program = install(tmp_path / "sdk")
-    (tmp_path / "venv/bin").mkdir(parents=True)
-    for name in ("rocjitsu", "rocm-sdk"):
-        (tmp_path / "venv/bin" / name).write_text(f"#!/bin/sh\necho '{tmp_path}/sdk'\n")
-        (tmp_path / "venv/bin" / name).chmod(0o755)
-    monkeypatch.setenv("ROCWHEEL_EMULATOR", str(tmp_path / "venv/bin/rocjitsu"))
-    assert emulator_of_this_machine().program == program
+@pytest.mark.parametrize("part", ["", "lib/librocjitsu.so", "bin/rocjitsu"])
+def test_the_variable_names_the_folder_the_library_or_the_launcher(tmp_path, monkeypatch, part):
+    root = install(tmp_path / "rocm")
+    add_program(root / "bin/rocjitsu", "rocjitsu 0.2.0")
+    monkeypatch.setenv("ROCWHEEL_EMULATOR", str(root / part))
+    emulator = emulator_of_this_machine()
+    assert (emulator.library, emulator.version) == (root / "lib/librocjitsu.so", "rocjitsu 0.2.0")
+
+
+@pytest.mark.usefixtures("no_emulator")
+def test_amds_pip_sdk_is_asked_for_its_root(tmp_path, monkeypatch):
+    root = install(tmp_path / "sdk")
+    script = add_program(tmp_path / "venv/bin/rocm-sdk", root)
+    monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
+    assert emulator_of_this_machine().root == root
 
 
 def test_a_container_gets_a_copy_without_links_or_toolchain_that_follows_the_original(tmp_path):
-    program = install(tmp_path / "rocm", {"only": profile(90402)})
-    (tmp_path / "rocm/bin/hipcc").touch()
-    (tmp_path / "rocm/lib").mkdir()
-    (tmp_path / "rocm/lib/librocjitsu.so").symlink_to(tmp_path / "elsewhere")
+    root = install(tmp_path / "rocm", {"only": profile(90402)})
+    add_program(root / "bin/hipcc", "")
+    (root / "lib/librocjitsu.so").unlink()
+    (root / "lib/librocjitsu.so").symlink_to(tmp_path / "elsewhere")
     for content in ("old", "newer"):
         (tmp_path / "elsewhere").write_text(content)
         with Cache(tmp_path / "cache") as cache:
-            copy = mountable(Emulator.read(program, "here"), cache).program.parent.parent
-        assert (copy / "lib/librocjitsu.so").read_text() == content
-    plain_files = {path.name for path in copy.rglob("*") if path.is_file() and not path.is_symlink()}
-    assert plain_files == {"rocjitsu", "librocjitsu.so", "only.json"}
+            copy = mountable(Emulator.read(root, "here"), cache)
+        assert copy.library.read_text() == content
+    assert copy.version == VERSION
+    plain_files = {path.name for path in copy.root.rglob("*") if path.is_file() and not path.is_symlink()}
+    assert plain_files == {"librocjitsu.so", "only.json", "rocjitsu-version.txt"}
 
 
-def doctors_check(monkeypatch, program):
-    monkeypatch.setenv("ROCWHEEL_EMULATOR", str(program))
+def doctors_check(monkeypatch, root):
+    monkeypatch.setenv("ROCWHEEL_EMULATOR", str(root))
     monkeypatch.setattr(doctor, "_engine", lambda: (None, []))
     [check] = [check for check in doctor.examine().checks if check.name == "emulator"]
     return check
 
 
-def test_doctor_lists_what_can_be_emulated(tmp_path, monkeypatch):
-    program = install(tmp_path)
-    expected = f"{VERSION} at {program} emulates gfx942, gfx1100, gfx1201"
-    assert doctors_check(monkeypatch, program).detail == expected
+def test_doctor_lists_what_can_be_emulated(standin, monkeypatch):
+    expected = f"{VERSION} at {standin} emulates gfx942, gfx1100, gfx1201"
+    assert doctors_check(monkeypatch, standin).detail == expected
 
 
 def test_doctor_reports_a_wrong_path(tmp_path, monkeypatch):
-    assert "which is not a program" in doctors_check(monkeypatch, tmp_path).detail
+    assert "where there is no rocjitsu" in doctors_check(monkeypatch, tmp_path).detail
 
 
 def test_doctor_reports_an_emulator_that_does_not_start(tmp_path, monkeypatch):
-    program = install(tmp_path)
-    program.write_text("#!/bin/sh\nexit 127\n")
-    assert doctors_check(monkeypatch, program).status == "problem"
+    assert "does not start" in doctors_check(monkeypatch, install(tmp_path)).detail
+
+
+def written_profile(tmp_path, *parts):
+    link = {
+        "pattern": "xcd[i].cp.req_[j] -> xcd[i].se[j].cpl",
+        "for_ranges": [{"var_name": "i", "start": 0, "end": 8}, {"var_name": "j", "start": 0, "end": 8}],
+    }
+    children = [{"name": "vram", "type": "gpu_memory"}, {"name": "xcd[0:8]", "type": "xcd"}, *parts]
+    path = tmp_path / "profile.json"
+    path.write_text(
+        json.dumps({**profile(90402), "topology": {"root": {"children": children}, "links": [link]}})
+    )
+    return path
+
+
+def test_a_job_gets_one_die_of_the_same_device(tmp_path):
+    small = json.loads(with_one_die(written_profile(tmp_path)))
+    assert small["vm"] == profile(90402)["vm"]
+    assert small["topology"]["root"]["children"][1]["name"] == "xcd[0:1]"
+    assert [each["end"] for each in small["topology"]["links"][0]["for_ranges"]] == [1, 8]
+
+
+def test_a_profile_of_another_shape_stays_as_it_is(tmp_path):
+    path = written_profile(tmp_path, {"name": "iod[0:4]", "type": "iod"})
+    assert with_one_die(path) == path.read_text()

@@ -10,7 +10,7 @@ from orchestrator.cache import Cache
 from tests.support.processes import is_running, sleeper
 from tests.support.projects import under_every_engine
 from tests.testing.conftest import CELL, JOB
-from tests.testing.emulator.installing import VERSION
+from tests.testing.emulator.installing import FILL, VERSION, install, launching
 
 pytestmark = pytest.mark.slow
 
@@ -29,18 +29,23 @@ def test_the_target_is_named():
 
 @under_every_engine
 def test_an_emulated_job_is_never_taken_for_hardware(built, with_standin, engine, gpus):
-    commands = ["pytest -n 1 {project}/tests", "echo $UID $ROCJITSU_RUNTIME_DIR > {out}/facts"]
+    commands = [
+        "pytest -n 1 {project}/tests",
+        "echo $UID $ROCJITSU_RUNTIME_DIR > {out}/facts",
+        launching(FILL),
+    ]
     built.with_pytest(SEES_THE_GPU, commands, gpu="emulated", requires=["pytest", "pytest-xdist"])
     page = built.folder / "summary.md"
     env = gpus.env(**with_standin, GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY=page)
     done = built.test(engine=engine, env=env)
 
     assert f"2 passed  emulated gfx942 ({VERSION})" in done.stdout
-    assert f"<td>gfx942</td><td>ran emulated ({VERSION})</td>" in page.read_text()
+    assert f"<td>gfx942</td><td>ran emulated ({VERSION}), 1 of 1 kernels</td>" in page.read_text()
     properties = {each.get("name"): each.get("value") for each in built.junit.iter("property")}
     assert properties["gpus"] == "emulated gfx942"
     assert properties["emulator"] == VERSION
     assert built.record["gpus"] == []
+    assert built.record["kernels"] == {"launched": 1, "total": 1}
     assert built.record["emulated"] == {"target": "gfx942", "emulator": VERSION}
     user, runtime_folder = built.kept("facts").read_text().split()
     assert runtime_folder.endswith("/rocwheel/work/emulator")
@@ -49,7 +54,7 @@ def test_an_emulated_job_is_never_taken_for_hardware(built, with_standin, engine
 
 
 def test_emulate_runs_a_job_for_hardware_and_publish_refuses_the_result(built, with_standin):
-    built.with_test("true", {"publish": {"index": "site"}}, gpu="required", gpu_target="gfx90a")
+    built.with_test(launching(FILL), {"publish": {"index": "site"}}, gpu="required", gpu_target="gfx90a")
     built.test("--emulate", "gfx942", env=with_standin)
     done = built.run("publish", status=1)
     assert "needs a real GPU, and ran on an emulated gfx942" in done.stderr
@@ -80,6 +85,21 @@ def test_an_instruction_that_the_emulator_lacks_is_explained_and_fails(built, wi
     assert built.cases == {"test_a": "failure"}
 
 
+def test_a_trap_is_the_tests_own_failure_unless_a_test_expects_it(built, with_standin):
+    trap = "python -c \"import ctypes; ctypes.CDLL(None).standin_meet_instruction(b's_trap')\""
+    built.with_test([f"! {trap}", "touch {out}/went-on", trap], gpu="emulated")
+    said = built.fails(env=with_standin)
+    assert "a kernel stopped at a failed assert or a trap on gfx942" in said
+    assert "limit of the emulator" not in said
+    assert built.kept("went-on").exists()
+
+
+def test_an_emulator_that_cannot_be_loaded_is_refused(built, tmp_path):
+    built.with_test("true", gpu="emulated")
+    said = built.fails(env={"ROCWHEEL_EMULATOR": install(tmp_path / "damaged")}, status=3)
+    assert "does not start in the job's environment" in said
+
+
 def test_the_time_limit_ends_what_runs_on_the_emulator(built, with_standin):
     hang = sleeper()
     built.with_test(f"setsid {hang} & {hang}", gpu="emulated", timeout_minutes=0.4)
@@ -106,7 +126,7 @@ def test_without_a_profile_for_the_target_nothing_is_built(tiny, with_standin):
 @pytest.fixture
 def builder_with_standin(standin, shell_image, docker_client, tmp_path):
     """It takes the place of `manylinux` from ROCm 7.14 on."""
-    context = shutil.copytree(standin.parent.parent, tmp_path / "builder" / "rocm").parent
+    context = shutil.copytree(standin, tmp_path / "builder" / "rocm").parent
     (context / "rocm" / "own").write_text(str(tmp_path))
     (context / "Dockerfile").write_text(f"FROM {shell_image}\nCOPY rocm /opt/rocm\n")
     image, _ = docker_client.images.build(path=str(context), rm=True)
@@ -117,11 +137,13 @@ def builder_with_standin(standin, shell_image, docker_client, tmp_path):
 def test_the_builders_emulator_is_carried_into_the_test_image_alone(built, builder_with_standin, shell_image):
     record = built.records[CELL] | {"cell": "cp312-rocm7.14", "artifacts": []}
     (built.wheelhouse / "manifest.json").write_text(json.dumps({"wheels": [record]}))
-    command = "cd /rocwheel/emulator && echo bin/* lib/* > {out}/carried"
+    command = "cd /rocwheel/emulator && echo * lib/* > {out}/carried"
     others = {"rocm": "7.14", "builder": builder_with_standin}
     with Cache() as cache:
         container = {"mounts": [f"{runtime_root(cache)}:/opt/rocm"]}
-        built.with_test(command, others, gpu="emulated", image=shell_image, container=container)
+        built.with_test(
+            command, others, gpu="emulated", image=shell_image, container=container, min_kernels=0
+        )
         assert "emulated gfx942" in built.test(engine="docker").stdout
     carried = built.wheelhouse / "artifacts" / "test-cp312-rocm7.14" / "carried"
-    assert carried.read_text().split() == ["bin/rocjitsu", "lib/librocjitsu.so"]
+    assert carried.read_text().split() == ["lib", "rocjitsu-version.txt", "share", "lib/librocjitsu.so"]

@@ -1,10 +1,11 @@
 // A stand-in for the library of AMD's emulator. It runs no GPU code: it only answers for HIP which GPU there
-// is, and fails where the real emulator does.
+// is, logs launches as HIP does, and fails where the real emulator does.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { no_device = 100, offset_of_target = 1160 };
 
@@ -37,6 +38,27 @@ void standin_meet_instruction(const char* name) {
   fprintf(stderr, "  what():  Unimplemented instruction: %s\n", name);
   abort();
 }
+
+// A line as the real runtime writes it. With STANDIN_HAS_NO_LOG, it stands for a runtime that writes none.
+void standin_log(int level, const char* prefix, const char* text) {
+  char path[4096];
+  if (!is("AMD_LOG_LEVEL", "3") || !getenv("AMD_LOG_LEVEL_FILE") || getenv("STANDIN_HAS_NO_LOG")) return;
+  snprintf(path, sizeof path, "%s_%d", getenv("AMD_LOG_LEVEL_FILE"), getpid());
+  FILE* file = fopen(path, "a");
+  fprintf(file, ":%d:rocvirtual.cpp           :3054: 0123456789 us:  %s%s\n", level, prefix, text);
+  fclose(file);
+}
+
+void standin_launch(const char* kernel) { standin_log(3, "ShaderName : ", kernel); }
+
+int hipMalloc(void** memory, size_t size) { return !(*memory = malloc(size)); }
+
+int hipMemset(void* memory, int value, size_t size) {
+  standin_launch("__amd_rocclr_fillBufferAligned");
+  return 0;
+}
+
+int hipDeviceSynchronize(void) { return 0; }
 
 int hipGetDeviceCount(int* count) {
   const int is_hidden = is("ROCR_VISIBLE_DEVICES", "") || is("HIP_VISIBLE_DEVICES", "-1") ||

@@ -1,1 +1,0 @@
-"""Programs that run inside a sandbox. They import nothing of the rest of rocwheel."""

@@ -1,0 +1,1 @@
+"""Which of the wheel's kernels the tests launch."""
