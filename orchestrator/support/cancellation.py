@@ -34,6 +34,12 @@ def raise_if_cancelled() -> None:
         raise CancelledError
 
 
+def sleep(seconds: float) -> None:
+    """Wait, in any thread, but no longer than the run lasts."""
+    _cancelled.wait(seconds)
+    raise_if_cancelled()
+
+
 @contextmanager
 def stopped_by(stop: Callable[[], object]) -> Iterator[None]:
     """Have another thread call `stop` if the run is cancelled during the block. `stop` must end it."""

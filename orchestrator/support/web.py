@@ -29,6 +29,15 @@ class RefusedError(WorkError):
     """The server wants credentials, or other ones."""
 
 
+class BusyError(MachineError):
+    """The server limits its clients' rate."""
+
+    def __init__(self, cause: str, pause: float | None) -> None:
+        """`pause` is the seconds that it asks to be left alone for, if it names any."""
+        super().__init__(cause, "The server limits the rate of requests. Run the command again later.")
+        self.pause = pause
+
+
 @dataclass(frozen=True)
 class Credentials:
     token: str = field(repr=False)
@@ -87,7 +96,7 @@ def get(
                 if response.ok:
                     return read(response)
                 failure = _bad_answer(url, response)
-                asked = min(asked_pause(response) or 0, _LONGEST_PAUSE)
+                asked = asked_pause(response) or 0
         except (requests.RequestException, urllib3.exceptions.HTTPError) as fault:
             failure = no_answer(url, fault)
         except ValueError:
@@ -96,7 +105,7 @@ def get(
             cause = f"{shown(url)} redirects to something that is not an address."
             raise WorkError(cause, "Check the address.") from None
         pause = next(pauses, None)
-        if pause is None or not isinstance(failure, MachineError):
+        if pause is None or asked > _LONGEST_PAUSE or not isinstance(failure, MachineError):
             raise failure
         console.detail(f"{failure.cause} Trying again.")
         time.sleep(max(pause, asked))
@@ -121,7 +130,9 @@ def _bad_answer(url: str, response: "Response") -> RocwheelError:
         return RefusedError(cause, "Check that `token` names a secret that is set, valid, and may read it.")
     if status == 407:
         return RefusedError(cause, "Check the credentials in HTTPS_PROXY and HTTP_PROXY.")
-    if status >= 500 or status in (408, 429):
+    if status == 429 or (status == 503 and "Retry-After" in response.headers):
+        return BusyError(cause, asked_pause(response))
+    if status >= 500 or status == 408:
         return MachineError(cause, "The server is in trouble. Run the command again later.")
     return WorkError(cause, "Check the address.")
 

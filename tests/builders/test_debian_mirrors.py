@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+import queue
 from contextlib import ExitStack
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from orchestrator.builders.debian import apt_sources, mirrors
 from orchestrator.builders.debian.packages import DebianPackage
 from orchestrator.cache import Cache
-from orchestrator.support import console, web
+from orchestrator.support import cancellation, console, web
 from orchestrator.support.errors import InputError, MachineError
 from tests.support.web_server import refusing, serving
 
@@ -112,6 +113,50 @@ def test_a_kept_file_is_not_fetched_again(tmp_path, servers):
     fetch(tmp_path)
     fetch(tmp_path)
     assert len(servers["named"].seen) == 1
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    slept = []
+    monkeypatch.setattr(cancellation, "sleep", slept.append)
+    return slept
+
+
+def limit(server, times, headers):
+    server.intercept = lambda request: len(server.seen) <= times and request.reply(429, headers=headers)
+
+
+@pytest.mark.parametrize(("headers", "pause"), [({"Retry-After": "90"}, 90), ({}, 30)])
+def test_the_snapshot_archives_limit_is_waited_out(tmp_path, servers, pauses, monkeypatch, headers, pause):
+    monkeypatch.setattr(web, "RETRY_PAUSES", (0,) if headers else ())
+    offer(servers, "snapshot")
+    limit(servers["snapshot"], 6, headers)
+    assert fetch(tmp_path) == CONTENT
+    assert pauses == [pause] * 6
+
+
+def test_a_pause_until_a_far_date_ends_the_run_and_names_the_variable(tmp_path, servers, pauses):
+    limit(servers["snapshot"], 1, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"})
+    with pytest.raises(MachineError) as raised:
+        fetch(tmp_path)
+    assert mirrors.VARIABLE in raised.value.hint
+    assert (pauses, len(servers["snapshot"].seen)) == ([], 1)
+
+
+def test_a_busy_mirror_is_passed_over(tmp_path, servers, pauses):
+    limit(servers["named"], 1, {"Retry-After": "90"})
+    offer(servers, "apt's")
+    assert (fetch(tmp_path), pauses) == (CONTENT, [])
+
+
+def test_the_variable_is_named_while_the_snapshot_archive_is_still_silent(tmp_path, servers, monkeypatch):
+    warnings = queue.SimpleQueue()
+    monkeypatch.setattr(mirrors, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(console, "warn", warnings.put)
+    offer(servers, "snapshot")
+    servers["snapshot"].intercept = lambda _: warnings.put(warnings.get(timeout=120))
+    assert fetch(tmp_path) == CONTENT
+    assert mirrors.VARIABLE in warnings.get_nowait()
 
 
 def test_a_mirror_must_be_a_web_address(tmp_path, servers, monkeypatch):
