@@ -29,7 +29,7 @@ class StandInGitHub:
         self.site = f"{server.url}/site"
         self.permissions = {"contents": "write", "pages": "write"}
         self.is_private = self.are_releases_immutable = self.does_the_build_fail = False
-        self.has_digests = True
+        self.has_digests, self.are_builds_instant = True, False
         self.kept_in_names = "A-Za-z0-9._+@-"
         self.page_size = 100
         self.pages = {"build_type": "legacy", "source": {"branch": "gh-pages", "path": "/"}}
@@ -256,6 +256,8 @@ class StandInGitHub:
     def _request_build(self, _):
         """Only this starts a build, as for the commits of a workflow's own token."""
         self.build = {"status": "queued", "error": {"message": None}}
+        if self.are_builds_instant:
+            self._finish_build()
         return 201, self.build
 
     def _latest_build(self, _):
@@ -265,14 +267,15 @@ class StandInGitHub:
         elif self.does_the_build_fail:
             self.build = {"status": "errored", "error": {"message": "Page build failed."}}
         else:
-            source = self.pages["source"]
-            root = f"{source['path']}/".lstrip("/")
-            files = self.files(source["branch"]).items()
-            self.served = {
-                path.removeprefix(root): content for path, content in files if path.startswith(root)
-            }
-            self.build["status"] = "built"
+            self._finish_build()
         return 200, self.build
+
+    def _finish_build(self):
+        source = self.pages["source"]
+        root = f"{source['path']}/".lstrip("/")
+        files = self.files(source["branch"]).items()
+        self.served = {path.removeprefix(root): content for path, content in files if path.startswith(root)}
+        self.build["status"] = "built"
 
 
 @contextmanager

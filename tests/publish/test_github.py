@@ -8,6 +8,7 @@ from orchestrator.publish.github import api, assets, site
 from tests.publish.printed import add_to_index, follow
 from tests.publish.releases import CELL, contents, installed_by
 from tests.publish.standin_github import TOKEN, standing_in_for_github
+from tests.support.projects import Project as Checkout
 from tests.support.released import COMMITS, RELEASED
 
 pytestmark = pytest.mark.slow
@@ -242,6 +243,21 @@ def test_a_protected_branch_is_reported_in_githubs_words(project, github, prepar
 def test_a_failed_build_of_the_site_fails_the_run(project, github, prepare):
     github.does_the_build_fail = True
     assert "Page build failed" in project.refused("--upload")
+
+
+@pytest.mark.parametrize("origin", ["git@github.com:owner/project.git", "https://github.com/owner/project"])
+def test_outside_ci_git_names_the_repository_and_the_tag(project, github, monkeypatch, origin):
+    monkeypatch.delenv("GITHUB_REPOSITORY")
+    checkout = Checkout(project.folder).commit()
+    checkout.git("tag", "nightly")
+    checkout.git("tag", "release/1.0")
+    for tag in ("nightly", "release/1.0"):
+        github.push_tag(tag)
+    project.build(commit=checkout.git("rev-parse", "HEAD"))
+    assert "github: OWNER/NAME" in project.refused(status=2)
+    checkout.git("remote", "add", "origin", origin)
+    project.publish("--upload")
+    assert [release["tag_name"] for release in github.releases] == ["release/1.0"]
 
 
 def test_without_a_tag_the_built_commit_gets_none(project, github, monkeypatch):

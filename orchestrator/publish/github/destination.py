@@ -29,6 +29,10 @@ _COMMIT_ATTEMPTS = 10
 
 
 class GitHub:
+    # These two are known after `survey`, if there is a token.
+    _api: Api
+    _release: Release
+
     def __init__(
         self, settings: GitHubRelease, wheels: Sequence[Wheel], secrets: Mapping[str, str], folder: Path
     ) -> None:
@@ -43,6 +47,7 @@ class GitHub:
         self._token = secrets.get(settings.token) if settings.token else os.environ.get(_OWN_TOKEN)
         self._site: Site | None = None
         self._pages: IndexPages | None = None
+        self._unsent: list[Wheel] = []
         self._front_page = ""
 
     def check_credentials(self) -> None:
@@ -63,7 +68,9 @@ class GitHub:
         self._api = self._open_api(self._token)
         self._site = site.find_site(self._api, self._repository)
         if self._site is None:
-            console.warn(f"GitHub Pages are off. {site.how_to_turn_on(self._repository)}")
+            console.warn(
+                f"GitHub Pages are off. The first upload makes the branch {site.NEW_BRANCH} for them."
+            )
         _, self._pages = self._open_index()
         self._unsent, problems = [], []
         for wheel, link in self._pages.listed(self.wheels).items():

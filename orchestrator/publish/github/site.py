@@ -45,10 +45,6 @@ def find_site(api: Api, repository: str) -> Site | None:
     return Site(url, found["source"]["branch"], found["source"]["path"])
 
 
-def how_to_turn_on(repository: str) -> str:
-    return f"Under Settings > Pages of {repository}, choose `Deploy from a branch` and {NEW_BRANCH}."
-
-
 def turn_on(api: Api, repository: str) -> Site:
     """Turn Pages on. That takes an administrator's token, which a workflow's own is not."""
     try:
@@ -61,7 +57,7 @@ def turn_on(api: Api, repository: str) -> Site:
         return site
     raise WorkError(
         f"Nothing was published: GitHub Pages are off for {repository}, and this token cannot turn them on.",
-        f"{how_to_turn_on(repository)} That branch is there now. Then publish again.",
+        f"Under Settings > Pages, choose `Deploy from a branch` and {NEW_BRANCH}. Then publish again.",
         output=refusal,
     )
 
