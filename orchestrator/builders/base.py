@@ -62,8 +62,16 @@ class Builder(ABC):
     def runtime_environment(self, pythons: Sequence[str], needed: Sequence[str] = ()) -> BuilderEnvironment:
         """Return ROCm's runtime, and as little else as the builder can offer.
 
-        `needed` has the sonames that a test job's wheel takes from the machine. A smoke test names none.
+        `needed` has the sonames that a test job's wheel takes from the machine.
         """
+
+    def smoke_environment(self, pythons: Sequence[str]) -> BuilderEnvironment:
+        """Return the runtime environment, with the `stand_ins` in its ROCm."""
+        return self.runtime_environment(pythons)
+
+    def stand_ins(self) -> list[str]:
+        """Return the sonames for which a smoke test gets only a file with the real library's symbols."""
+        return []
 
 
 def check_version(cell: Cell, found: str | None) -> None:

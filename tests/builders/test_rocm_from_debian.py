@@ -179,7 +179,7 @@ def test_a_project_with_a_math_library_builds_and_runs(tmp_path, engine):
     [wheel] = project.wheels
     assert wheel.name == "fft-1.0+rocm7.2-cp312-cp312-manylinux_2_28_x86_64.whl"
     assert [name for name in zipfile.ZipFile(wheel).namelist() if ".so" in name] == ["fft/libfft.so"]
-    assert re.search(r"not loaded .*libhipfft\.so\.0", summary)
+    assert re.search(r"not tried .*calls into libhipfft\.so\.0", summary)
     project.run("test", "--engine", engine)
 
 

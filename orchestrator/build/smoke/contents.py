@@ -23,8 +23,14 @@ class Check:
 
 
 class Contents:
-    def __init__(self, report: Mapping[str, Any], modules: Sequence[str]) -> None:
-        """`report` is the audit's JSON, and `modules` are the ones to import."""
+    def __init__(
+        self, report: Mapping[str, Any], modules: Sequence[str], absent: Mapping[str, Sequence[str]]
+    ) -> None:
+        """`report` is the audit's JSON, and `modules` are the ones to import.
+
+        `absent` has the modules that the wheel seems to lack, each with the members that import it.
+        """
+        self.absent = absent
         self._files = {each["path"]: each for each in report["libraries"]}
         self._by_name = defaultdict(list)
         self.checks: list[Check] = []

@@ -48,9 +48,13 @@ class Judge:
     """The sonames that the audit let the wheel's files expect of a machine."""
     accelerator_root: str | None
     """What ROCM_PATH or CUDA_HOME is here."""
+    stand_ins: tuple[str, ...] = ()
+    """The sonames for which this environment has only a file with the real library's symbols."""
 
     def verdict(self, check: Check, outcome: Outcome, in_rocm: Set[str]) -> Verdict:
         """Judge a failed check. `in_rocm` has the names of the libraries in this environment's ROCm."""
+        if outcome.called_stand_in:
+            return Verdict(True, f"calls {outcome.called_stand_in} as it loads, and only a stand-in is here")
         if outcome.missing_libraries:
             return self._on_libraries(check, outcome.missing_libraries, in_rocm)
         if outcome.missing_module:

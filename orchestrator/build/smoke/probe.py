@@ -24,6 +24,8 @@ class Outcome:
     missing_module: str | None = None
     signal_name: str | None = None
     loaded: tuple[str, ...] = ()
+    called_stand_in: str | None = None
+    """The soname of a stand-in that was called, which ends the process."""
 
     @property
     def has_hung(self) -> bool:
@@ -78,7 +80,9 @@ class Probe:
             "rocm_folders": self.rocm_folders,
         }
         request.write_text(json.dumps(asked))
+        calls = self.folder / "stand-in-calls"
         answer.unlink(missing_ok=True)
+        calls.write_text("")
 
         shell, shown = self._shell_without_rocm(), "smoke test"
         if first:
@@ -86,6 +90,7 @@ class Probe:
         if with_library_path:
             shell = self.shell.with_first({"LD_LIBRARY_PATH": self.rocm_folders})
             shown += ", with ROCm on LD_LIBRARY_PATH"
+        shell = shell.with_env({"ROCWHEEL_STAND_IN_CALLS": calls})
         if bind_now:
             shell = shell.with_env({"LD_BIND_NOW": "1"})
         status = shell.status_of([self.python, "-IB", self.script, request, answer], shown=shown)
@@ -95,7 +100,7 @@ class Probe:
             self.in_rocm = set(found["in_rocm"])
             outcomes = dict(zip(checks, map(_outcome, found["outcomes"]), strict=True))
         elif first:
-            ending = _ended_with(status)
+            ending = replace(_ended_with(status), called_stand_in=calls.read_text() or None)
             ending = replace(ending, error=f"Importing {', '.join(first)} came first. {ending.error}")
             outcomes = dict.fromkeys(checks, ending)
         else:
@@ -124,12 +129,13 @@ class Probe:
 
 def _outcome(answer: dict[str, Any]) -> Outcome:
     if "status" in answer:
-        return _ended_with(answer["status"])
+        return replace(_ended_with(answer["status"]), called_stand_in=answer["called"] or None)
     return Outcome(
         error=answer.get("error", "").strip(),
         missing_libraries=tuple(dict.fromkeys(answer.get("missing_libraries", ()))),
         missing_module=answer.get("missing_module"),
         loaded=tuple(answer.get("loaded", ())),
+        called_stand_in=answer.get("called") or None,
     )
 
 

@@ -31,7 +31,7 @@ class SmokeSandbox:
     def _start(self) -> JobEnvironment:
         context, job = self._context, self._job
         pythons = list(dict.fromkeys(cell.python for cell in job.cells))
-        provided = self.toolchain.builder.runtime_environment(pythons)
+        provided = self.toolchain.builder.smoke_environment(pythons)
         spec = EnvironmentSpec(self._container, mounts=tuple(torch_mounts(context, job.cells)))
         environment = open_environment(context, provided, spec, context.log(f"{job.id}-smoke"))
         return environment.surveyed(environment.shell, job.shared.accelerator)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from orchestrator.build.compile import BuildFacts, wheel_in
+from orchestrator.build.smoke.absent_modules import absent_modules
 from orchestrator.build.smoke.contents import Contents
 from orchestrator.build.smoke.install import InstallSettings, SmokeInstaller
 from orchestrator.build.smoke.judge import Judge
@@ -67,10 +68,13 @@ def _set_up_trial(inputs: SmokeInputs, work: Work) -> Trial:
         excluded=inputs.excluded,
         audited=tuple(report["requires"]),
         accelerator_root=environment.survey.root,
+        stand_ins=tuple(inputs.sandbox.toolchain.builder.stand_ins()),
     )
     modules = inputs.imports
     if modules is None:
         modules = modules_to_import(wheel)
     # The job's other scratch folders, such as the build's, lie beside this environment's.
     own_folder = environment.folder.resolve().parent
-    return Trial(Contents(report, modules), probe, judge, own_folder.parent, own_folder)
+    return Trial(
+        Contents(report, modules, absent_modules(wheel)), probe, judge, own_folder.parent, own_folder
+    )

@@ -10,6 +10,7 @@ from orchestrator.build.smoke.contents import Check, Contents
 from orchestrator.build.smoke.judge import Judge, Verdict
 from orchestrator.build.smoke.probe import Outcome, Probe
 from orchestrator.support.errors import WorkError
+from orchestrator.wheel.findings import some
 from orchestrator.wheelhouse.manifest import SmokeRecord
 
 _OTHERS_NAMED = 5
@@ -37,6 +38,7 @@ class Trial:
         self._retry_imports_after_torch()
         self._refuse_failures()
         self._refuse_libraries_of_the_build()
+        self._warn_of_absent_modules()
         return self._finished_record()
 
     def _attempt(self, checks: list[Check], *, with_library_path: bool) -> dict[Check, Outcome]:
@@ -149,6 +151,16 @@ class Trial:
                         output=str(path),
                     )
 
+    def _warn_of_absent_modules(self) -> None:
+        """Warn of those that do not import either. A dependency, or the package's own code, may add one."""
+        checks = [Check("import", module) for module in sorted(self.contents.absent)]
+        for check, outcome in self.probe.run(checks, with_library_path=True).items():
+            if outcome.error:
+                self._record.warnings.append(
+                    f"The wheel has no {check.name}, which {some(self.contents.absent[check.name])} imports. "
+                    "Check the project's list of packages, and that the build makes it and packs it."
+                )
+
     def _finished_record(self) -> SmokeRecord:
         record = self._record
         for check, outcome in self._outcomes.items():
@@ -156,9 +168,19 @@ class Trial:
                 record.not_loaded[str(check)] = self._verdict(check, outcome).text
             else:
                 record.loaded.append(str(check))
+        if stand_ins := self._loaded_stand_ins():
+            record.not_tried[f"calls into {', '.join(stand_ins)}"] = (
+                "only stand-ins with their symbols are here"
+            )
         if self.contents.any_file_needs("rocm") and not self.probe.has_rocm_in_its_usual_place:
             record.not_tried["the run paths to /opt/rocm"] = "this environment has ROCm elsewhere"
         return record
+
+    def _loaded_stand_ins(self) -> list[str]:
+        names = set()
+        for outcome in self._outcomes.values():
+            names.update(Path(path).name for path in outcome.loaded)
+        return sorted(names.intersection(self.judge.stand_ins))
 
 
 def has_loaded_nothing(record: SmokeRecord) -> bool:

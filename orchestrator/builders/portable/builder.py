@@ -11,6 +11,7 @@ from orchestrator.builders.portable.limits import check_release
 from orchestrator.builders.portable.releases import Release, release_for
 from orchestrator.builders.portable.root_filesystem import root_folder, root_inputs, write_root_filesystem
 from orchestrator.builders.portable.runtime import runtime_root
+from orchestrator.builders.portable.stand_ins import runtime_with_stand_ins, stand_ins_for
 from orchestrator.builders.portable.toolchain import MOUNT_POINT, toolchain_inputs, toolchain_root
 from orchestrator.builders.pythons import with_missing_pythons
 from orchestrator.cache import Cache
@@ -48,7 +49,16 @@ class PortableBuilder(Builder):
         return self._environment(pythons, mounts, _build_variables(rocm, tools))
 
     def runtime_environment(self, pythons: Sequence[str], needed: Sequence[str] = ()) -> BuilderEnvironment:
-        rocm = runtime_root(self._request.cache, self._release, needed)
+        return self._runtime_environment(pythons, runtime_root(self._request.cache, self._release, needed))
+
+    def smoke_environment(self, pythons: Sequence[str]) -> BuilderEnvironment:
+        rocm = runtime_with_stand_ins(self._request.cache, self._release, self._libraries)
+        return self._runtime_environment(pythons, rocm)
+
+    def stand_ins(self) -> list[str]:
+        return stand_ins_for(self._release, self._libraries)
+
+    def _runtime_environment(self, pythons: Sequence[str], rocm: Path) -> BuilderEnvironment:
         variables: dict[str, Value] = {"PATH": _SYSTEM_PATH, "ROCM_PATH": rocm}
         return self._environment(pythons, [Mount(rocm, MOUNT_POINT)], variables)
 

@@ -13,10 +13,15 @@ from orchestrator.builders.portable.compiler import run_tool
 _SOURCE = """\
 long write(int, const void *, unsigned long);
 void abort(void);
+char *getenv(const char *);
+int creat(const char *, unsigned);
 
 static void refuse(void) {{
   static const char text[] = "rocwheel: a build can link to {soname}, but only a test job can call it.\\n";
   write(2, text, sizeof text - 1);
+  /* This tells the smoke test that the process did not end by the wheel's fault. */
+  const char *calls = getenv("ROCWHEEL_STAND_IN_CALLS");
+  if (calls) write(creat(calls, 0644), "{soname}", sizeof "{soname}" - 1);
   abort();
 }}
 """

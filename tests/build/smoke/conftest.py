@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from orchestrator.build.smoke.absent_modules import absent_modules
 from orchestrator.build.smoke.contents import Contents
 from orchestrator.build.smoke.install import Installation
 from orchestrator.build.smoke.judge import Judge
@@ -65,7 +66,9 @@ def smoke(rocm, tmp_path):
             script = PACKAGE / "build/smoke/inside" / "smoke_probe.py"
             probe = Probe(shell, installed.bin / "python", script, folder, (str(rocm / "lib"),))
             probe.link_rocm_into(installed.site)
-            return Trial(Contents(report, imports), probe, judge, folder.parent, folder).run()
+            return Trial(
+                Contents(report, imports, absent_modules(wheel)), probe, judge, folder.parent, folder
+            ).run()
 
     return run
 

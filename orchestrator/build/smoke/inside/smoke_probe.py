@@ -199,6 +199,14 @@ def outcome_in_a_child(action: Callable[[], object]) -> dict[str, Any]:
     return {"status": os.WEXITSTATUS(status)}
 
 
+def take_call_of_a_stand_in() -> str:
+    """Return the soname that a stand-in has written, if any. Its message is lost if stderr is closed."""
+    calls = Path(os.environ["ROCWHEEL_STAND_IN_CALLS"])
+    soname = calls.read_text()
+    calls.write_text("")
+    return soname
+
+
 def import_first(modules: list[str]) -> None:
     """Import those of the modules that are installed. A check that needs another one will name it."""
     for name in modules:
@@ -219,7 +227,8 @@ def main() -> None:
         if "error" in preparation:
             outcomes.append(preparation)
         else:
-            outcomes.append(outcome_in_a_child(partial(ACTIONS[kind], name)))
+            outcome = outcome_in_a_child(partial(ACTIONS[kind], name))
+            outcomes.append({**outcome, "called": take_call_of_a_stand_in()})
     in_rocm = [path.name for folder in request["rocm_folders"] for path in Path(folder).glob("*.so*")]
     Path(sys.argv[2]).write_text(json.dumps({"outcomes": outcomes, "in_rocm": in_rocm}))
     # What was imported first may have started threads, for which Python would wait.

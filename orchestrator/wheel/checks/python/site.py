@@ -88,7 +88,7 @@ class Site:
         files = self.modules.get(module, [])
         if not files:
             return set()
-        text = self._text(files[0])
+        text = self.text(files[0])
         if len(files) > 1 or text is None or _DYNAMIC_NAMES.search(text):
             return None
         tree = sources.parse(text)
@@ -96,14 +96,14 @@ class Site:
 
     def may_add_submodules(self, package: str) -> bool:
         for file in self.modules[package]:
-            text = self._text(file)
+            text = self.text(file)
             if text is None or _DYNAMIC_SUBMODULES.search(text):
                 return True
         return False
 
     def texts(self) -> Iterator[bytes]:
         for file in chain.from_iterable(self.modules.values()):
-            yield self._text(file) or b""
+            yield self.text(file) or b""
 
     def imports_of(self, wanted: Set[str]) -> list[Import]:
         """Return the statements in the wheel's Python files that import one of these modules."""
@@ -112,22 +112,22 @@ class Site:
         stems = {name.rpartition(".")[2].encode() for name in wanted}
         found: set[Import] = set()
         for file in chain.from_iterable(self.modules.values()):
-            text = self._text(file) or b""
+            text = self.text(file) or b""
             tree = sources.parse(text) if _mentions_any(text, stems) else None
             if tree:
                 found.update(each for each in sources.imports(tree, file.package) if each.module in wanted)
-        return [each for each in found if not (each.may_be_a_variable and self._is_a_variable(each.module))]
+        return [each for each in found if not (each.may_be_a_variable and self.is_a_variable(each.module))]
 
-    def _is_a_variable(self, name: str) -> bool:
+    def is_a_variable(self, name: str) -> bool:
         package, _, last = name.rpartition(".")
         if package not in self._variables:
             self._variables[package] = set()
             for file in self.modules.get(package, []):
-                if tree := sources.parse(self._text(file) or b""):
+                if tree := sources.parse(self.text(file) or b""):
                     self._variables[package].update(sources.defined_names(tree, with_imports=False))
         return last in self._variables[package]
 
-    def _text(self, file: ModuleFile) -> bytes | None:
+    def text(self, file: ModuleFile) -> bytes | None:
         """Return the source, or None for a compiled module and for a source that is too large to parse."""
         if file.ending != "py" or file.member.size > limits.SOURCE_BYTES:
             return None
