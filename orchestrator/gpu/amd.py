@@ -1,11 +1,15 @@
 """AMD's GPUs for one job."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from orchestrator.gpu import cdi, kfd, masks, permissions, pod
 from orchestrator.gpu.access import GpuAccess
 from orchestrator.gpu.host import Host
 from orchestrator.gpu.model import Allocation, EngineTraits, Gpu, Problem, Suits
+from orchestrator.rocm import targets
+
+OVERRIDE, XNACK = "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK"
 
 
 def allocate(engine: EngineTraits, host: Host, suits: Suits) -> Allocation:
@@ -31,6 +35,23 @@ def _obstacle(gpu: Gpu, engine: EngineTraits, host: Host) -> Problem | None:
         if obstacle := permissions.obstacle(node, engine, host):
             return obstacle
     return None
+
+
+def reported_target(gpu: Gpu, env: Mapping[str, str]) -> str:
+    """Return the processor that the runtime takes the GPU for, in a process with these variables."""
+    found = re.fullmatch(r"([0-9]+)\.([0-9]+)\.([0-9]+)", env.get(OVERRIDE, ""))
+    if gpu.vendor == "amd" and found:
+        return f"gfx{int(found[1])}{int(found[2]):x}{int(found[3]):x}"
+    return gpu.target
+
+
+def runs_any(code_targets: Sequence[str], processor: str, env: Mapping[str, str]) -> bool:
+    # A process chooses its own xnack mode. The GPU's sramecc mode is not read, so either passes.
+    xnack = "+" if env.get(XNACK) == "1" else "-"
+    for sramecc in "+-":
+        if any(targets.covers(each, f"{processor}:sramecc{sramecc}:xnack{xnack}") for each in code_targets):
+            return True
+    return False
 
 
 def device_nodes(gpus: Sequence[Gpu]) -> list[str]:

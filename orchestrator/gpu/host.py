@@ -26,6 +26,13 @@ class Host:
     def path(self, name: str) -> Path:
         return self.root / name.lstrip("/")
 
+    def shown(self, path: Path) -> str:
+        """Return a path as the host spells it."""
+        return f"/{path.relative_to(self.root)}" if path.is_relative_to(self.root) else str(path)
+
+    def folders_in(self, variable: str) -> list[Path]:
+        return [Path(folder) for folder in self.env.get(variable, "").split(":") if folder]
+
     def exists(self, name: str) -> bool:
         return os.access(self.path(name), os.F_OK)
 

@@ -28,7 +28,7 @@ _GET_LIBVA = "Install libva 2.16 or later: AMD's is `libva-amdgpu` (RPM) or `lib
 
 def library(host: Host) -> str | Problem:
     if found := _find(_library_folders(host), "librocjpeg.so.*"):
-        return _shown(found, host)
+        return host.shown(found)
     return Problem(
         "librocjpeg is not installed.", "For wheels that use it, install `rocjpeg` (ROCm 6.3 or later)."
     )
@@ -44,8 +44,8 @@ def libva(host: Host) -> str | Problem:
         return Problem("libva-drm is not installed.", _GET_LIBVA)
     version = re.search(r"\.so\.2\.([0-9]+)00\.", core.resolve().name)
     if version and int(version[1]) < _OLDEST_LIBVA_MINOR:
-        return Problem(f"{_shown(core, host)} is libva 2.{version[1]}, which is too old.", _GET_LIBVA)
-    return _shown(core, host)
+        return Problem(f"{host.shown(core)} is libva 2.{version[1]}, which is too old.", _GET_LIBVA)
+    return host.shown(core)
 
 
 def va_driver(host: Host) -> str | Problem:
@@ -57,15 +57,15 @@ def va_driver(host: Host) -> str | Problem:
         everywhere += [folder / "dri", folder]
     file = f"{name}_drv_video.so"
     if found := _find(_driver_folders(host, everywhere), file):
-        return _shown(found, host)
+        return host.shown(found)
     if elsewhere := _find(everywhere, file):
-        place = _shown(elsewhere.parent, host)
+        place = host.shown(elsewhere.parent)
         return Problem(f"libva does not look for {file} in {place}.", f"Set LIBVA_DRIVERS_PATH to {place}.")
     # Wheels cannot hold links, so AMD's pip SDK lacks the one under which libva looks for the driver.
     if renamed := _find(everywhere, f"{_SDK_DRIVER}_drv_video.so"):
         return Problem(
             f"libva looks for {file}, and AMD's pip SDK has that driver only as {renamed.name}.",
-            f"Set LIBVA_DRIVER_NAME={_SDK_DRIVER} and LIBVA_DRIVERS_PATH={_shown(renamed.parent, host)}.",
+            f"Set LIBVA_DRIVER_NAME={_SDK_DRIVER} and LIBVA_DRIVERS_PATH={host.shown(renamed.parent)}.",
         )
     return Problem(
         f"Mesa's VA driver, {file}, is not installed.",
@@ -89,10 +89,10 @@ def render_node_doubt(gpus: Sequence[Gpu]) -> Problem | None:
 
 def _driver_folders(host: Host, everywhere: list[Path]) -> list[Path]:
     """Return where libva will look. The copy in AMD's SDK knows no folder of the system's."""
-    if chosen := _listed(host, "LIBVA_DRIVERS_PATH"):
+    if chosen := host.folders_in("LIBVA_DRIVERS_PATH"):
         return chosen
     if _find(_library_folders(host), _SDK_LIBVA):
-        return [root / "lib" / "rocm_sysdeps" / "lib" for root in _listed(host, "ROCM_PATH")]
+        return [root / "lib" / "rocm_sysdeps" / "lib" for root in host.folders_in("ROCM_PATH")]
     return everywhere
 
 
@@ -103,14 +103,10 @@ def _library_folders(host: Host) -> list[Path]:
             folders += [host.path(name) for name in host.glob(pattern)]
         return folders
 
-    roots = [*_listed(host, "ROCM_PATH"), Path(sysconfig.get_path("platlib"), "_rocm_sdk_core")]
+    roots = [*host.folders_in("ROCM_PATH"), Path(sysconfig.get_path("platlib"), "_rocm_sdk_core")]
     rocm = [*(root / "lib" for root in roots), *on_host(_ROCM_FOLDERS)]
     private = [folder / "rocm_sysdeps" / "lib" for folder in rocm]
-    return [*_listed(host, "LD_LIBRARY_PATH"), *rocm, *private, *on_host(_SYSTEM_FOLDERS)]
-
-
-def _listed(host: Host, variable: str) -> list[Path]:
-    return [Path(folder) for folder in host.env.get(variable, "").split(":") if folder]
+    return [*host.folders_in("LD_LIBRARY_PATH"), *rocm, *private, *on_host(_SYSTEM_FOLDERS)]
 
 
 def _find(folders: Sequence[Path], *patterns: str) -> Path | None:
@@ -122,7 +118,3 @@ def _find(folders: Sequence[Path], *patterns: str) -> Path | None:
                 if os.access(file, os.R_OK):
                     return file
     return None
-
-
-def _shown(path: Path, host: Host) -> str:
-    return f"/{path.relative_to(host.root)}" if path.is_relative_to(host.root) else str(path)

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from orchestrator import doctor
+from orchestrator.doctor import runner
 from orchestrator.sandbox.bubblewrap import trial
 from orchestrator.sandbox.docker import storage
 from orchestrator.support import machine as resources
@@ -54,7 +54,7 @@ def report(machine, **env):
 def checks(machine, monkeypatch, **env):
     for name, value in machine.env(**env).items():
         monkeypatch.setenv(name, str(value))
-    return {check.name: check for check in doctor.examine().checks}
+    return {check.name: check for check in runner.examine().checks}
 
 
 def test_a_machine_with_no_gpu_and_no_engine_has_status_0(bare, tmp_path):

@@ -1,4 +1,4 @@
-"""What `rocwheel doctor` checks."""
+"""Whether this machine can build and test wheels."""
 
 import os
 import shutil
@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from orchestrator.builders.bubblewrap import bubblewrap_engine
 from orchestrator.cache.store import Cache, cache_root
+from orchestrator.doctor.check import Check
 from orchestrator.gpu import rocjpeg
 from orchestrator.gpu.access import GpuAccess
 from orchestrator.gpu.allocation import allocate
@@ -31,15 +31,6 @@ ENOUGH_DISK = 10 * 10**9
 ENOUGH_MEMORY = 4 * 10**9
 _ENGINE_SECONDS = 20
 _EMULATOR_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    status: Literal["ok", "note", "problem"]
-    """A note is about something that only some work needs."""
-    detail: str
-    fix: str = ""
 
 
 @dataclass(frozen=True)
