@@ -13,7 +13,7 @@ _SETUPTOOLS_FOLDERS = ("lib.linux-", "temp.linux-", "bdist.linux-")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 _IN_A_WHEELHOUSE = re.compile(r"manifest\.json|(logs|artifacts|shards|test-results)/.*|[^/]+/[^/]+\.whl")
 _INDEX_MARK = "rocwheel-index.json"
-_IN_AN_INDEX = re.compile(r"index\.html|rocwheel-.*\.json|.*\.whl|.*\.whl\.metadata")
+_IN_AN_INDEX = re.compile(r"index(\.spare)?\.html|rocwheel-.*\.(json|html)|.*\.whl(\.metadata)?")
 
 
 def is_generated(folder: Path) -> bool:
