@@ -103,9 +103,10 @@ class Loader:
                     if linkages[parent].inherited:
                         from_loaders[path] += run_paths[parent]
                     parent = tree[parent]
-        files = []
+        files, links = [], needs.code.links
         for path, linkage in linkages.items():
-            needed = sorted(needs.code.links.outside.get(path, ()))
+            # Where no run path leads to a library that the wheel holds, its own code may load that first.
+            needed = sorted(links.outside.get(path, set()) - links.by_name.keys())
             inherited = list(dict.fromkeys(from_loaders[path] + of_python))
             files.append(_File(path, linkage, needed, run_paths[path], inherited))
         return files

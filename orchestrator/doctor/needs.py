@@ -66,6 +66,6 @@ def read_needs(wheel: Path) -> Needs:
         raise InputError(f"There is no file {wheel}.", hint)
     with open_archive(wheel) as archive:
         name, binaries = WheelName.parse(wheel.name), read_contents(archive).binaries
-    # Device code in a file that Linux cannot load, such as a DLL, says nothing about this machine.
-    loadable = tuple(binary for binary in binaries if not binary.path.lower().endswith((".dll", ".pyd")))
-    return Needs(name, read_wheel_metadata(wheel), loadable)
+    needs = Needs(name, read_wheel_metadata(wheel), tuple(binaries))
+    # The device code of a file that this platform cannot load says nothing about this machine.
+    return needs.without([*needs.code.foreign, *(each.path for each in binaries if each.is_for_windows)])

@@ -48,8 +48,10 @@ def reported_target(gpu: Gpu, env: Mapping[str, str]) -> str:
 def runs_any(code_targets: Sequence[str], processor: str, env: Mapping[str, str]) -> bool:
     # A process chooses its own xnack mode. The GPU's sramecc mode is not read, so either passes.
     xnack = "+" if env.get(XNACK) == "1" else "-"
-    for sramecc in "+-":
-        if any(targets.covers(each, f"{processor}:sramecc{sramecc}:xnack{xnack}") for each in code_targets):
+    for each in code_targets:
+        # The driver gives a variant, such as gfx1250-strict, the name of its base.
+        name = targets.processor(each) if targets.base_processor(each) == processor else processor
+        if any(targets.covers(each, f"{name}:sramecc{sramecc}:xnack{xnack}") for sramecc in "+-"):
             return True
     return False
 

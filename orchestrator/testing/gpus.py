@@ -1,6 +1,5 @@
 """Which GPUs a test job gets, and whether they are the right ones and will open."""
 
-import re
 from collections.abc import Sequence
 
 from orchestrator.environment.variables import passed_variables
@@ -60,10 +59,7 @@ def _not_asked_for(gpu: Gpu, settings: TestSettings) -> Problem | None:
 
 
 def _not_built_for(gpu: Gpu, settings: TestSettings, wheel_targets: Sequence[str]) -> Problem | None:
-    target, override = gpu.target, _variable("HSA_OVERRIDE_GFX_VERSION", settings)
-    found = re.fullmatch(r"([0-9]+)\.([0-9]+)\.([0-9]+)", override)
-    if gpu.vendor == "amd" and found:
-        target = f"gfx{int(found[1])}{int(found[2]):x}{int(found[3]):x}"
+    target = amd.reported_target(gpu, _variables(settings))
     if not wheel_targets or has_code_for(wheel_targets, target, settings):
         return None
     without = " To test without it, set `test.gpu: none`." if settings.gpu == "optional" else ""
@@ -77,14 +73,7 @@ def has_code_for(named: Sequence[str], processor: str, settings: TestSettings) -
     """Return whether one of the named targets runs on the processor."""
     if targets.is_cuda(processor):
         return any(targets.covers(each, processor) for each in named)
-    # A process chooses its own xnack mode. The GPU's sramecc mode is not read, so either passes.
-    xnack = "+" if _variable("HSA_XNACK", settings) == "1" else "-"
-    for each in named:
-        # The driver gives a variant, such as gfx1250-strict, the name of its base.
-        name = targets.processor(each) if targets.base_processor(each) == processor else processor
-        if any(targets.covers(each, f"{name}:sramecc{sramecc}:xnack{xnack}") for sramecc in "+-"):
-            return True
-    return False
+    return amd.runs_any(named, processor, _variables(settings))
 
 
 def _xnack_hint(named: Sequence[str], processor: str) -> str:
@@ -93,8 +82,8 @@ def _xnack_hint(named: Sequence[str], processor: str) -> str:
     return 'Choose the xnack mode under `test.env`: HSA_XNACK is "1" for xnack+, and "0" for xnack-.'
 
 
-def _variable(name: str, settings: TestSettings) -> str:
-    return (passed_variables(settings) | settings.env).get(name, "")
+def _variables(settings: TestSettings) -> dict[str, str]:
+    return passed_variables(settings) | settings.env
 
 
 def open_nodes(engine: Engine, spec: SandboxSpec, gpus: Sequence[Gpu], log: Log, deadline: Deadline) -> None:
