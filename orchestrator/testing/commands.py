@@ -19,7 +19,7 @@ from orchestrator.testing.observing import start_coverage
 from orchestrator.testing.probe import ask_hip
 from orchestrator.testing.report import TestReport
 from orchestrator.testing.results import verdict
-from orchestrator.testing.results.cases import Case, CommandRun, counted, read_pytest_runs, tally
+from orchestrator.testing.results.cases import Case, CommandRun, job_tally, read_runs, tally
 from orchestrator.testing.shadowing import check_witnesses, read_witnesses
 from orchestrator.wheel.importable import modules_to_import
 from orchestrator.wheelhouse.artifacts import keep_artifacts, uploadable
@@ -41,7 +41,7 @@ def run_commands(installed: Installed, job: TestJob, report: TestReport, shown: 
         after = scripts_for(settings.after, job.axes)
         installed.venv.shell.run_scripts(after, "test.after", as_root=settings.as_root)
     finally:
-        shown.note = tally(counted(commands))
+        shown.note = job_tally(commands)
         unmatched = _keep_files(installed, job)
     if unmatched:
         hint = "Globs start where the commands do, or with {project}/, {build}/ or {out}/."
@@ -82,7 +82,7 @@ def _observe(
         )
     finally:
         command.own.seconds = time.monotonic() - started
-        command.pytests = read_pytest_runs(events)
+        command.runs = read_runs(events)
         if coverage:
             coverage.add(launch_log.read_launches(events, shell))
     witnesses = read_witnesses(events)
@@ -92,7 +92,7 @@ def _observe(
     if command.status:
         raise _failure(shell, command, command.status)
     # The pytest of another Python has no witness, and shows only by what it prints.
-    only_printed = pytest_output.found and not command.pytests
+    only_printed = pytest_output.found and not command.runs
     if only_printed or any(seen.get("uncounted_pytest") for seen in witnesses):
         raise verdict.uncounted_pytest()
 
@@ -134,8 +134,8 @@ def _with_plugin(shell: Shell) -> Shell:
 
 
 def _failure(shell: Shell, command: CommandRun, status: int) -> RocwheelError:
-    if status == verdict.NO_TESTS_STATUS and command.pytests and command.pytests[-1].status == status:
-        return verdict.nothing_passed(command.pytests[-1].cases)
+    if status == verdict.NO_TESTS_STATUS and command.runs and command.runs[-1].status == status:
+        return verdict.nothing_passed(command.runs[-1].cases)
     failure = shell.failure("`test.command`", status)
     if f"No module named '{PYTEST_PLUGIN}'" in shell.log.recent():
         return WorkError(

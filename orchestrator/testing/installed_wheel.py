@@ -21,6 +21,7 @@ def events_folder(venv: Venv) -> Path:
 def add_observers(venv: Venv, modules: list[str]) -> None:
     site, tools = venv.site_packages, venv.environment.tools
     shutil.copyfile(tools.file("pytest_events.py"), site / f"{PYTEST_PLUGIN}.py")
+    shutil.copyfile(tools.file("unittest_events.py"), site / "rocwheel_unittest_events.py")
     shutil.copyfile(tools.file("import_witness.py"), site / "rocwheel_import_witness.py")
     events = venv.shell.sandbox.locate(events_folder(venv))
     start = f"import rocwheel_import_witness; rocwheel_import_witness.watch({modules!a}, {events!a})\n"

@@ -4,7 +4,7 @@ from orchestrator.matrix.plan import TestJob, file_name
 from orchestrator.support import files
 from orchestrator.support.errors import RocwheelError
 from orchestrator.testing.kernels.coverage import NOT_LAUNCHED_FILE, Coverage
-from orchestrator.testing.results.cases import CommandRun, counted, tally
+from orchestrator.testing.results.cases import CommandRun, job_tally
 from orchestrator.testing.results.junit import write_junit
 from orchestrator.testing.results.overview import TestResults
 from orchestrator.wheelhouse.folder import Wheelhouse
@@ -59,7 +59,7 @@ class TestReport:
         write_junit(self._junit, job.id, self.commands, failure, properties)
         if record.sha256:
             self._wheelhouse.record_test(job.cell.id, job.id, record)
-        return TestResults(tally(counted(self.commands)), record.ran_on, record.kernels)
+        return TestResults(job_tally(self.commands), record.ran_on, record.kernels)
 
 
 def _gpus_of(record: TestRecord) -> set[str]:

@@ -52,7 +52,7 @@ def test_a_project_folder_with_a_space_needs_no_quotes(tmp_path):
     build = {"before": ["test -e {project}/kernel.hip", 'test -e "{project}/kernel.hip"']}
     test = {"gpu": "none", "command": "python {project}/tests/test_tiny.py"}
     outer.matrix(project="my ext", build=build, test=test).commit()
-    assert "1 passed" in outer.run("run", "test-cp312-rocm6.3", "--engine", "none").stdout
+    assert "1 of 1 commands succeeded" in outer.run("run", "test-cp312-rocm6.3", "--engine", "none").stdout
 
 
 def test_an_ascii_locale_can_run_any_text(tiny):

@@ -186,7 +186,7 @@ def test_the_host_builder_works_offline_and_asks_no_server(tiny, toolchain, tmp_
         env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": folder_of_wheels(tmp_path / "wheels")}
         test = {"command": "python -c 'import helper, tiny'", "requires": ["helper"], "gpu": "none"}
         done = tiny.matrix(builder="host", test=test).run("run", "test-cp312-rocm6.3", env=env, timeout=120)
-        assert "1 passed" in done.stdout
+        assert "1 of 1 commands succeeded" in done.stdout
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()

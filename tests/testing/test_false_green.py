@@ -9,8 +9,8 @@ PYTEST = "pytest {project}/tests"
 PASSES = "def test_cpu(): pass\n"
 SKIPS = "@pytest.mark.gpu\ndef test_gpu(): pytest.skip('no device')\n"
 CASES = {
-    "nothing collected": ("", PYTEST, {}, "pytest ran no tests"),
-    "only listed": (PASSES, f"{PYTEST} --collect-only", {}, "pytest ran no tests"),
+    "nothing collected": ("", PYTEST, {}, "ran no tests"),
+    "only listed": (PASSES, f"{PYTEST} --collect-only", {}, "ran no tests"),
     "all skipped": (SKIPS, [PYTEST, "echo done"], {}, "1 x Skipped: no device"),
     "the module skipped": ("pytest.importorskip('absent')", PYTEST, {}, "No test passed: 1 skipped"),
     "all deselected": (PASSES, f"{PYTEST} -k gpu || true", {}, "No test passed: 1 deselected"),

@@ -68,7 +68,10 @@ def test_an_overridden_gpu_counts_as_what_it_claims_to_be(built, tmp_path):
 def test_gpus_that_do_not_suit_are_left_out(built, gpus):
     done = built.with_test(MASKS, gpu="required").test(env=gpus.env(ROCR_VISIBLE_DEVICES="3,1"))
     assert "gfx1100 at /dev/dri/renderD131. It is left out." in done.stderr
-    assert "test-cp312-rocm6.3  passed  1 passed  gfx942  not observed" in done.stdout
+    assert (
+        "test-cp312-rocm6.3  passed  not counted (1 of 1 commands succeeded)  gfx942  not observed"
+        in done.stdout
+    )
     assert built.kept("masks").read_text() == "1/0\n"
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.matrix import testing
 from orchestrator.support.errors import WorkError
-from orchestrator.testing.results.cases import Case, CommandRun, PytestRun
+from orchestrator.testing.results.cases import Case, CommandRun, SuiteRun
 from orchestrator.testing.results.verdict import check_job
 
 MIXED = """
@@ -102,7 +102,7 @@ def judge(demand):
         Case("tests/gpu/test_decode.py::test_gray", "passed", ("gpu",)),
         Case("tests/test_big.py::test_big", "skipped", ("gpu", "slow")),
     ]
-    command = CommandRun(Case("pytest", "passed"), [PytestRun(cases, 0)])
+    command = CommandRun(Case("pytest", "passed"), [SuiteRun(cases, 0)])
     check_job([command], testing.TestSettings.model_validate({"command": "pytest", "must-pass": demand}))
 
 

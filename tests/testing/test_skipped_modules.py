@@ -7,7 +7,7 @@ import pytest
 from orchestrator.matrix import testing
 from orchestrator.support.errors import WorkError
 from orchestrator.support.output_watch import OutputWatch
-from orchestrator.testing.results.cases import Case, CommandRun, PytestRun
+from orchestrator.testing.results.cases import Case, CommandRun, SuiteRun
 from orchestrator.testing.results.skipped_modules import SkippedModule
 from orchestrator.testing.results.verdict import check_job
 
@@ -22,7 +22,7 @@ def judge(demand, text, helpers="", others=()):
         Case(module.id, "skipped", module=module),
         *others,
     ]
-    command = CommandRun(Case("pytest", "passed"), [PytestRun(cases, 0)])
+    command = CommandRun(Case("pytest", "passed"), [SuiteRun(cases, 0)])
     check_job([command], testing.TestSettings.model_validate({"command": "pytest", "must-pass": demand}))
 
 

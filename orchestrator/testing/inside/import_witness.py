@@ -1,5 +1,7 @@
-"""Watches each Python of a test job. It leads pytest to rocwheel's plugin, and at the end it notes where the
-wheel's modules came from, which HIP was loaded, and whether a pytest ran without the plugin.
+"""Watches each Python of a test job. It leads pytest to rocwheel's plugin, and has unittest observed.
+
+At the end it notes where the wheel's modules came from, which HIP was loaded, and whether a pytest ran
+without the plugin.
 
 A .pth file starts it. Runs on Python 3.8 or later, and imports nothing that Python has not loaded anyway.
 """
@@ -10,6 +12,10 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 SITE = os.path.dirname(os.path.realpath(__file__))
 PYTEST_PLUGIN = "rocwheel_pytest_events"
@@ -31,6 +37,30 @@ def watch(modules: list[str], folder: str) -> None:
         os.environ["PYTEST_PLUGINS"] = ",".join([*plugins, PYTEST_PLUGIN])
     is_inside_a_test = "PYTEST_CURRENT_TEST" in os.environ
     atexit.register(write_findings, modules, folder, is_inside_a_test)
+    sys.meta_path.insert(0, UnittestFinder(folder))
+
+
+class UnittestFinder:
+    """Has unittest observed once it is imported. Importing it now would slow down every Python."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "unittest":
+            return None
+        from importlib.machinery import PathFinder
+
+        spec: Any = PathFinder.find_spec(name, path, target)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_observe(module: Any) -> None:
+                execute(module)
+                __import__("rocwheel_unittest_events").observe(module, self.folder)
+
+            spec.loader.exec_module = execute_and_observe
+        return spec
 
 
 def keep_hip_logging(folder: str) -> None:

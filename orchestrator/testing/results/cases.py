@@ -1,4 +1,4 @@
-"""Test cases, read from what inside/pytest_events.py wrote."""
+"""Test cases, read from what inside/pytest_events.py and inside/unittest_events.py wrote."""
 
 import json
 from collections import Counter
@@ -27,10 +27,12 @@ class Case:
 
 
 @dataclass
-class PytestRun:
+class SuiteRun:
+    """One run of pytest or of unittest."""
+
     cases: list[Case]
     status: int | None
-    """pytest's own, which a script may have hidden. None if it never came to its end."""
+    """Its own, which a script may have hidden. None if it never came to its end."""
     only_lists: bool = False
     """With `--collect-only`."""
 
@@ -41,7 +43,7 @@ class CommandRun:
 
     own: Case
     """The command as a whole, judged by its status."""
-    pytests: list[PytestRun] = field(default_factory=list)
+    runs: list[SuiteRun] = field(default_factory=list)
     status: int | None = None
     """None unless the command came to its own end."""
 
@@ -52,15 +54,15 @@ class CommandRun:
     @property
     def tests(self) -> list[Case]:
         cases = []
-        for run in self.pytests:
+        for run in self.runs:
             if not run.only_lists:
                 cases += run.cases
         return cases
 
 
 def counted(commands: Sequence[CommandRun]) -> list[Case]:
-    """Return pytest's tests. Commands count only in a job without pytest, so an `echo` cannot pass as one."""
-    if not any(command.pytests for command in commands):
+    """Return the tests. Commands count only in a job that has none, so an `echo` cannot pass as one."""
+    if not any(command.runs for command in commands):
         return [command.own for command in commands]
     cases = []
     for command in commands:
@@ -74,18 +76,26 @@ def tally(cases: Iterable[Case]) -> str:
     return ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status]) or "no tests"
 
 
-def read_pytest_runs(folder: Path) -> list[PytestRun]:
+def job_tally(commands: Sequence[CommandRun]) -> str:
+    """Return the counts for a report. A command that succeeds may have skipped every test of its own."""
+    if any(command.runs for command in commands) or not commands:
+        return tally(counted(commands))
+    succeeded = sum(command.own.status == "passed" for command in commands)
+    return f"not counted ({succeeded} of {len(commands)} commands succeeded)"
+
+
+def read_runs(folder: Path) -> list[SuiteRun]:
     # File names sort by time, so xdist's workers follow their controller.
     sessions: list[tuple[list[Path], Path]] = []
     for path in sorted(folder.iterdir()):
-        if path.suffix == ".pytest":
+        if path.suffix in (".pytest", ".unittest"):
             sessions.append(([], path))
         elif path.suffix == ".worker" and sessions:
             sessions[-1][0].append(path)
     return [_read_run(workers, controller) for workers, controller in sessions]
 
 
-def _read_run(workers: list[Path], controller: Path) -> PytestRun:
+def _read_run(workers: list[Path], controller: Path) -> SuiteRun:
     cases: dict[str, Case] = {}
     status, only_lists = None, False
     collected = []
@@ -98,7 +108,7 @@ def _read_run(workers: list[Path], controller: Path) -> PytestRun:
             status = event["status"]
         elif "id" in event:
             _apply(event, cases.setdefault(event["id"], Case(event["id"], "not run")))
-    return PytestRun(list(cases.values()), status, only_lists)
+    return SuiteRun(list(cases.values()), status, only_lists)
 
 
 def _apply(event: dict[str, Any], case: Case) -> None:

@@ -24,7 +24,7 @@ def write_junit(
     named = []
     for command in commands:
         named += [(*_names(case.id), case) for case in command.tests if case.status != "deselected"]
-    named += [("command", command.own.id, command.own) for command in commands if not command.pytests]
+    named += [("command", command.own.id, command.own) for command in commands if not command.runs]
     if failure and not any(case.status == "failed" for _, _, case in named):
         text = "\n".join(filter(None, [failure.output, failure.hint]))
         named.append(("rocwheel", job_id, Case(job_id, "failed", message=failure.cause, text=text)))

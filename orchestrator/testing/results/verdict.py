@@ -24,21 +24,21 @@ def check_command(command: CommandRun, *, may_skip_all: bool) -> None:
     if failed := [case for case in command.tests if case.status == "failed"]:
         raise WorkError(
             f"The tests failed, although the command's status was 0: {tally(command.tests)}.",
-            "Fix them, and whatever hides pytest's status.",
+            "Fix them, and whatever hides their status.",
             output=_listing(failed),
         )
-    runs = [run for run in command.pytests if not run.only_lists]
+    runs = [run for run in command.runs if not run.only_lists]
     for run in runs:
         if run.status not in (0, NO_TESTS_STATUS) or any(case.status == "not run" for case in run.cases):
-            raise WorkError(f"pytest stopped before its end: {tally(run.cases)}.", _FIND_OUT)
+            raise WorkError(f"The run stopped before its end: {tally(run.cases)}.", _FIND_OUT)
     if runs and not may_skip_all and not _passed(command.tests):
         raise nothing_passed(command.tests)
 
 
 def nothing_passed(cases: Sequence[Case]) -> WorkError:
     if not cases:
-        hint = "Test commands start in an empty folder, so name the tests: `pytest {project}/tests`."
-        return WorkError("pytest ran no tests.", hint)
+        hint = "Test commands start in an empty folder, so name the tests, as in `pytest {project}/tests`."
+        return WorkError("The command ran no tests.", hint)
     hint = "A job that tested nothing fails. Fix what makes the tests skip, or what deselects them."
     return WorkError(f"No test passed: {tally(cases)}.", hint, output=_reasons(cases))
 
@@ -56,8 +56,9 @@ def check_job(commands: Sequence[CommandRun], settings: TestSettings) -> None:
     if not passed:
         raise nothing_passed(cases)
     if passed < settings.min_passed:
-        has_pytest = any(command.pytests for command in commands)
-        hint = _FIND_OUT if has_pytest else "A command that is not pytest counts as one test."
+        hint = _FIND_OUT
+        if not any(command.runs for command in commands):
+            hint = "A command that runs neither pytest nor unittest counts as one test."
         raise WorkError(
             f"`test.min-passed` demands {settings.min_passed} passed tests, and there were {tally(cases)}.",
             hint,

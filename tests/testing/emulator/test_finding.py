@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from orchestrator import doctor
 from orchestrator.cache import Cache
+from orchestrator.doctor import runner
 from orchestrator.matrix import testing
 from orchestrator.support.errors import MachineError
 from orchestrator.testing.emulator.choice import choose_gpu
@@ -116,8 +116,8 @@ def test_a_container_gets_a_copy_without_links_or_toolchain_that_follows_the_ori
 
 def doctors_check(monkeypatch, root):
     monkeypatch.setenv("ROCWHEEL_EMULATOR", str(root))
-    monkeypatch.setattr(doctor, "_engine", lambda: (None, []))
-    [check] = [check for check in doctor.examine().checks if check.name == "emulator"]
+    monkeypatch.setattr(runner, "_engine", lambda: (None, []))
+    [check] = [check for check in runner.examine().checks if check.name == "emulator"]
     return check
 
 
