@@ -17,6 +17,7 @@ repair:
 
 test:
   gpu: optional
+  min-kernels: 0 # these tests compute on the CPU
   conda: [mpich]
   requires: [pytest]
   command: pytest {project}/test_wheel.py

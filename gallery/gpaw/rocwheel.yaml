@@ -18,6 +18,7 @@ smoke:
 
 test:
   gpu: optional
+  min-kernels: 0 # these tests compute on the CPU
   conda: [mpich]
   requires: [pytest]
   command: pytest --noconftest {project}/test_wheel.py

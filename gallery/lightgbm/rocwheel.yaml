@@ -12,5 +12,6 @@ build:
 
 test:
   gpu: optional
+  min-kernels: 0 # these tests compute on the CPU
   requires: [pytest]
   command: pytest {project}/test_wheel.py

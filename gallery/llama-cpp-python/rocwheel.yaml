@@ -14,5 +14,6 @@ build:
 
 test:
   gpu: optional
+  min-kernels: 0 # these tests compute on the CPU
   requires: [pytest]
   command: pytest {project}/test_wheel.py
