@@ -27,8 +27,12 @@ class RunOptions:
     """The target of `--emulate`. The jobs have already been changed to match."""
     gpu_targets: tuple[str, ...] = ()
     """The jobs have been narrowed to these already."""
+    typed: tuple[str, ...] = ()
+    """The arguments, where no matrix file has the job and so only they can repeat it."""
 
     def command_line(self, plan: Plan, *words: str) -> str:
+        if self.typed:
+            return shlex.join([*_program(), *self.typed])
         flags: list[object] = []
         if plan.file != Path(DEFAULT_FILE):
             flags += ["-m", plan.file]

@@ -29,11 +29,16 @@ def library_in(root: Path) -> Path | None:
     return None
 
 
-def in_rocm() -> Path | None:
+def rocm_roots() -> list[Path]:
+    """Return where this machine may have its ROCm."""
     named = [os.environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME")]
-    for root in filter(None, [*named, "/opt/rocm/core", "/opt/rocm"]):
-        if library_in(Path(root)):
-            return Path(root).absolute()
+    return [Path(root).absolute() for root in (*named, "/opt/rocm/core", "/opt/rocm") if root]
+
+
+def in_rocm() -> Path | None:
+    for root in rocm_roots():
+        if library_in(root):
+            return root
     return _in_pip_sdk(shutil.which("rocm-sdk"))
 
 

@@ -36,6 +36,16 @@ from orchestrator.wheelhouse.manifest import TestRecord
 
 
 @dataclass(frozen=True)
+class ProjectFiles:
+    copy: Path
+    """A copy of the sources, which the job may keep."""
+    project: Path
+    """The project's path within the copy."""
+    start: Path | None
+    """A folder that has the same path in the sandbox. It takes the place of the project and of `start`."""
+
+
+@dataclass(frozen=True)
 class Installed:
     preflight: PreflightResult
     venv: Venv
@@ -48,15 +58,13 @@ def install(
     job: TestJob,
     context: JobContext,
     preflight: PreflightResult,
-    sources: Path,
-    project: Path,
+    sources: ProjectFiles,
     earlier: TestRecord | None,
     record: TestRecord,
 ) -> Installed:
     """Make the environment, and note in `record` what went into it.
 
-    `sources` is a copy that the job may keep, and `project` is the project's path within it. `earlier` is
-    the job's record from the run that `--from` repeats.
+    `earlier` is the job's record from the run that `--from` repeats.
     """
     settings, python = job.test, job.cell.python
     variables = _user_variables(job, context)
@@ -67,9 +75,12 @@ def install(
     conda = resolved(specs, context.cache, refresh=context.refresh) if specs else []
     record.conda = [package.spec for package in conda]
     environment = _open(job, context, preflight, conda, emulated)
-    places = _lay_out(environment, preflight, sources, project)
+    places = _lay_out(environment, preflight, sources.copy, sources.project)
 
     shell = replace(environment.shell, cwd=environment.folder / "start", placeholders=places)
+    if sources.start:
+        here = str(sources.start)
+        shell = replace(shell, cwd=here, placeholders={**places, "project": here})
     _check_mounts(shell, settings.container)
     for_setup = variables.added_to(environment.with_python_first(shell, python), python, context.secrets)
     for_setup.run_scripts(scripts_for(settings.setup, job.axes), "test.setup", as_root=True)
@@ -80,7 +91,8 @@ def install(
     shell = variables.added_to(_with_libraries(shell, job, environment), python, context.secrets)
 
     # Installs start in the project, where `-r FILE` is.
-    venv = Venv(environment, replace(shell, cwd=places["project"]), python, environment.folder / "env")
+    for_installs = replace(shell, cwd=shell.placeholders["project"])
+    venv = Venv(environment, for_installs, python, environment.folder / "env")
     installed = Installed(preflight, venv, places)
     recorded = earlier.requirements if earlier else []
     _install_packages(installed, job, variables, recorded)

@@ -16,7 +16,7 @@ from orchestrator.support import console
 from orchestrator.support.errors import RocwheelError, WorkError
 from orchestrator.testing.commands import check_environment, run_commands
 from orchestrator.testing.emulator.jobs import builders_with_emulator
-from orchestrator.testing.install import Installed, install
+from orchestrator.testing.install import Installed, ProjectFiles, install
 from orchestrator.testing.preflight import preflight
 from orchestrator.testing.report import TestReport
 from orchestrator.wheelhouse.manifest import Manifest, TestRecord
@@ -32,6 +32,8 @@ class TestRun:
     recorded: Manifest
     """The earlier run that `--from` repeats."""
     from_folder: Path | None
+    start: Path | None = None
+    """A folder of the user's in which the commands start, in place of an empty one. The job mounts it."""
 
 
 def run_tests(run: TestRun) -> None:
@@ -68,7 +70,8 @@ def _check_and_install(run: TestRun) -> Installed:
         shown.note = ", ".join(checked.gpus) or "no GPU"
     copy = sources.put_together()
     with context.steps.running("install", job.id):
-        return install(job, context, checked, copy, run.source.project, _earlier_record(run), record)
+        project = ProjectFiles(copy, run.source.project, run.start)
+        return install(job, context, checked, project, _earlier_record(run), record)
 
 
 def _earlier_record(run: TestRun) -> TestRecord | None:

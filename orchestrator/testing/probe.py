@@ -10,7 +10,7 @@ from orchestrator.sandbox.base import Word
 from orchestrator.testing.kernels import launch_log
 
 _PROBE_SECONDS = 600
-_USUAL_SONAMES = ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5")
+USUAL_SONAMES = ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def ask_hip(venv: Venv, needed: Sequence[str]) -> HipAnswer:
     result = folder / "answer.json"
     libraries: list[Word] = [*own_hip_runtimes(venv)]
     libraries += [soname for soname in needed if soname.startswith("libamdhip64")]
-    libraries += [*_USUAL_SONAMES, *private_hip_runtimes(venv)]
+    libraries += [*USUAL_SONAMES, *private_hip_runtimes(venv)]
     probe: list[Word] = [venv.python, "-IB", venv.environment.tools.file("gpu_probe.py"), result, *libraries]
     shell = launch_log.logging_to(folder, venv.shell)
     status = shell.status_of(probe, shown="ask HIP for its GPU", seconds=_PROBE_SECONDS)

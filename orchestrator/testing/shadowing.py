@@ -50,8 +50,8 @@ def check_witnesses(witnesses: Sequence[dict[str, Any]]) -> None:
         for name, origin in seen.get("foreign", {}).items():
             raise WorkError(
                 f"The tests imported `{name}` from {origin}, and not from the wheel.",
-                "Do not build or copy the package in a test job. For tests that lie inside it, "
-                f"use `pytest --pyargs {name}`.",
+                "Do not build or copy the package in a test job, nor start Python beside its sources. "
+                f"For tests that lie inside it, use `pytest --pyargs {name}`.",
             )
         runtimes = seen.get("runtimes", ())
         if len(runtimes) > 1:

@@ -14,7 +14,7 @@ template <class T> __attribute__((global)) void scale(T* out) { *out *= 3; }
 template __attribute__((global)) void scale<float>(float*);
 template __attribute__((global)) void scale<int>(int*);
 }
-extern "C" __attribute__((global)) void plain(int* out) { *out = 1; }
+extern "C" __attribute__((global)) void plain(int* out) { *out = __builtin_amdgcn_workitem_id_y(); }
 """
 SCALE_FLOAT = "void ops::scale<float>(float*)"
 TARGETS = {"gpu_targets": ["gfx942", "gfx1201"]}
@@ -71,6 +71,14 @@ def test_an_error_that_the_runtime_would_have_printed_is_still_shown(built, with
         "python -c \"import ctypes; ctypes.CDLL(None).standin_log(0, b'', b'Queue ' + b'aborting'); exit(1)\""
     )
     assert "Queue aborting" in with_test(built, crash).fails(env=with_standin)
+
+
+def test_only_a_launched_kernel_can_put_the_blame_on_the_emulator(built, with_standin):
+    said = with_test(built, [launching("plain"), "false"]).fails("--emulate", "gfx1201", env=with_standin)
+    assert "The emulator may be at fault" in said
+    assert "threadIdx.y or threadIdx.z, in plain" in said
+    said = with_test(built, [launching(FILL), "false"]).fails("--emulate", "gfx1201", env=with_standin)
+    assert "may be at fault" not in said
 
 
 def test_evidence_adds_up_over_targets_until_a_target_fails(built, with_standin):
