@@ -177,7 +177,7 @@ class Trial:
         return record
 
     def _loaded_stand_ins(self) -> list[str]:
-        names = set()
+        names: set[str] = set()
         for outcome in self._outcomes.values():
             names.update(Path(path).name for path in outcome.loaded)
         return sorted(names.intersection(self.judge.stand_ins))
