@@ -75,7 +75,12 @@ def _described(runtime: Path, loader: Loader) -> str:
 
 
 def _wanted(needs: Needs) -> str:
-    return f"ROCm {needs.rocm}" if needs.rocm else "the ROCm that the wheel was built for"
+    if needs.rocm:
+        return f"ROCm {needs.rocm}"
+    for soname in sorted(needs.sonames):
+        if libraries.stem(soname) == _HIP and (major := libraries.major_version(soname)):
+            return f"ROCm {major} or later"
+    return "the ROCm that the wheel was built for"
 
 
 def _no_rocm(needs: Needs, cause: str) -> Check:
@@ -105,9 +110,16 @@ def _missing_rocm(sonames: Sequence[str], needs: Needs, python: Python, loader: 
 
 
 def _missing_others(sonames: Sequence[str], needs: Needs, python: Python, loader: Loader) -> Check:
-    listed = some([f"{soname} (for {loader.missing[soname]})" for soname in sonames], 8)
-    fix = "Install them with your distribution's package manager, or add their folder to LD_LIBRARY_PATH."
     required = [each.name for each in needs.requirements if python.would_install(each)]
+    of_requirements = python.file_names_of(required)
+    unfound = [soname for soname in sonames if soname not in of_requirements]
+    if not unfound:
+        detail = f"The wheel's requirements hold {some(sonames, 8)}, where no run path leads."
+        return Check(
+            "libraries", "note", detail, "If importing the wheel fails, import those packages first."
+        )
+    listed = some([f"{soname} (for {loader.missing[soname]})" for soname in unfound], 8)
+    fix = "Install them with your distribution's package manager, or add their folder to LD_LIBRARY_PATH."
     if absent := [name for name in required if not python.has_package(name)]:
         fix = f"Install the wheel's requirements, which may hold them: {some(absent, 8)}. Then check again."
     return Check("libraries", "problem", f"These libraries are not found: {listed}.", fix)

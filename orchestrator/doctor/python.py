@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
@@ -61,6 +62,13 @@ class Python:
 
     def has_package(self, name: str) -> bool:
         return any(True for _ in distributions(name=name, path=self.search_path))
+
+    def file_names_of(self, packages: Iterable[str]) -> set[str]:
+        names: set[str] = set()
+        for package in packages:
+            for distribution in distributions(name=package, path=self.search_path):
+                names.update(file.name for file in distribution.files or ())
+        return names
 
     def find(self, pattern: str) -> list[Path]:
         """Return the matching files of its packages, in the order in which it searches them."""

@@ -14,6 +14,8 @@ from orchestrator.gpu.host import Host
 from orchestrator.rocm import libraries
 from orchestrator.wheel.findings import some
 
+_GPU_RUNTIMES = ("libamdhip64", "libcudart", "libsycl")
+
 
 def examine_for(wheel: Path, program: str | None) -> list[Check]:
     """`program` is the Python that would run the wheel."""
@@ -25,7 +27,7 @@ def examine_for(wheel: Path, program: str | None) -> list[Check]:
         loader = Loader(needs, python, host)
     checks = list(_checks(needs, python, loader, host))
     if for_others:
-        detail = f"Left out, because the wheel has other files for this machine's runtime: {some(for_others)}"
+        detail = f"Not checked, because they are for another GPU runtime: {some(for_others)}"
         checks.append(Check("libraries", "note", detail))
     return checks
 
@@ -44,13 +46,10 @@ def _checks(needs: Needs, python: Python, loader: Loader, host: Host) -> Iterato
 
 
 def _files_for_other_runtimes(needs: Needs, loader: Loader) -> Sequence[str]:
-    """Return the files that a wheel with one for each ROCm, or one for CUDA too, would not load here."""
-    runtimes = {name for name in needs.sonames if libraries.stem(name) in ("libamdhip64", "libcudart")}
-    if any(map(libraries.is_rocm_library, runtimes)):
-        usable = {name for name in runtimes if libraries.is_rocm_library(name)}
-        usable = (usable & loader.found.keys()) or usable
-    else:
-        usable = runtimes
+    """Return the files that a wheel with one for each ROCm, or for other GPUs too, would not load here."""
+    runtimes = {soname for soname in needs.sonames if libraries.stem(soname) in _GPU_RUNTIMES}
+    of_rocm = set(filter(libraries.is_rocm_library, runtimes))
+    usable = of_rocm.intersection(loader.found) or of_rocm or runtimes
     others = []
     for path, elf in needs.files.items():
         own = runtimes.intersection(elf.linkage.needed)

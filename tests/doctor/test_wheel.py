@@ -156,6 +156,14 @@ def test_the_real_loader_agrees_about_amds_pip_packages(machine, wheel_of, lab, 
     assert loads == (tags == "--disable-new-dtags") == (not machine.said(wheel))
 
 
+def test_a_library_that_a_requirement_brings(machine, wheel_of, lab):
+    wheel = wheel_of(lab.needing("libcore.so"), label="cpu", metadata="Requires-Dist: core\n")
+    assert "requirements, which may hold them: core" in machine.said(wheel)["libraries"]
+    with zipfile.ZipFile(make_wheel(machine.site, {"core/libcore.so": lab.library()}, "core-1.0")) as archive:
+        archive.extractall(machine.site)
+    assert not machine.said(wheel)
+
+
 def test_a_wheel_with_a_file_for_each_runtime_needs_only_one(machine, wheel_of, lab):
     machine.install(lab.stand_in(HIP_7))
     runtimes = (HIP_6, HIP_7, "libcudart.so.12")
