@@ -40,7 +40,7 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(include|if|ifdef|ifndef|elif|else|endif
 _ONE_MACRO = re.compile(r"(?:defined\b)?[ (]*(\w+)[ )]*(?:&&[^|]*)?")
 _CONDITION = re.compile(r"^\s*(else ?|el)?if(n?eq)?\b.*", re.MULTILINE | re.IGNORECASE)
 _OVERRIDDEN_IN_PYPROJECT = re.compile(rf"^\s*({'|'.join(TARGET_LISTS)})\s*=.*", re.MULTILINE)
-_TARGET = re.compile(r"\bgfx[\d-]+[a-f]?(?:generic)?(?::\w+[+-])*(?![\w*])")
+_TARGET = re.compile(r"\bgfx[\d-]+[a-f]?(?:generic|strict)?(?::\w+[+-])*(?![\w*])")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from typing import Any
 PROPERTIES_SIZE = 16384
 NAME_SIZE = 256
 FILLED_BYTES = 1024
-TARGET = re.compile(rb"gfx[0-9a-f]+(:[a-z]+[+-])*(?=\0)")
+TARGET = re.compile(rb"gfx[0-9a-z-]+(:[a-z]+[+-])*(?=\0)")
 
 
 def ask(libraries: list[str]) -> dict[str, Any]:
