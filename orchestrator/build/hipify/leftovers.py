@@ -22,7 +22,7 @@ _NAME = re.compile(
 _HEADER = re.compile(rf"\s*#\s*include\s*<((?:{_LIBRARIES}|mma\.h)[^>]*)>")
 _ASSEMBLY = re.compile(r"\b(?:asm|__asm__)\b")
 _ASSEMBLY_REASON = "It is written for NVIDIA's GPUs. Write it in C++ for HIP."
-_COMMENT_OR_TEXT = re.compile(
+COMMENT_OR_TEXT = re.compile(
     r"""//[^\n]*|/\*.*?\*/|\bR"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL
 )
 _DEFINITION = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(?:\\\n|.)*", re.MULTILINE)
@@ -47,7 +47,7 @@ class Leftover(NamedTuple):
 
 def find_leftovers(texts: Mapping[str, str]) -> list[Leftover]:
     """Return what still looks like CUDA, apart from the names that the project declares itself."""
-    sources = {name: _COMMENT_OR_TEXT.sub(_blank, text) for name, text in texts.items()}
+    sources = {name: COMMENT_OR_TEXT.sub(_blank, text) for name, text in texts.items()}
     own = {file.rpartition("/")[2] for file in texts}
     for code in sources.values():
         statements = _FIRST_FACTORS.sub("= ", _DEFINITION.sub("", code))
