@@ -4,8 +4,8 @@ Each of these runs at most once, and only if a step that is not cached asks for 
 """
 
 import threading
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -167,7 +167,7 @@ class Workspace:
         shell = self.open()
         self.sources.copy_to(self.folder / "src", shell.sandbox.locate)
         shell = replace(shell, cwd=self.project)
-        with console.step(f"prepare {self.cell_id}"), self._explaining_missing_paths():
+        with console.step(f"prepare {self.cell_id}"), self._explaining_failures():
             venv = Venv(self._sandbox.start(), shell, self._python, self.folder / "env")
             if not settings.is_isolated:
                 venv.see_system_packages()
@@ -188,7 +188,7 @@ class Workspace:
         shell = with_job_count(self.prepare().venv.shell, cores)
         sandbox = self._sandbox
         running = self._context.steps.running("before", self.cell_id, cores=cores)
-        with running, self._explaining_missing_paths():
+        with running, self._explaining_failures():
             return run_before(self.settings.before, shell, sandbox.start(), self.folder, sandbox.ready_since)
 
     def _install_for_backend(self) -> None:
@@ -215,7 +215,7 @@ class Workspace:
         shell, through = self._backend_shell()
         cores = 0 if self.is_in_background else self._context.capacity.share(among=self.cells_at_once)
         running = self._context.steps.running("compile", self.cell_id, cores=cores)
-        with running, self._explaining_missing_paths():
+        with running, self._explaining_failures():
             if settings.command:
                 shell.run_scripts(settings.command, "build.command", through=through)
             else:
@@ -224,11 +224,18 @@ class Workspace:
             check_after_build(prepared.venv, settings.torch, prepared.torch, self.cell_id)
             return only_wheel(out, f"The build of {self.cell_id}")
 
-    def _explaining_missing_paths(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
         settings = self.settings
         written = [*settings.variables.values.values(), *settings.before, *settings.command]
         written += [*self._requirements.lines, *map(str, settings.config_settings.values())]
-        return explaining_missing_paths(self.open(), self.sources.source, written)
+        try:
+            with explaining_missing_paths(self.open(), self.sources.source, written):
+                yield
+        finally:
+            # A build that went on without one of the builder's tools would make another wheel than it should.
+            if failures := self._sandbox.start().provided.failures:
+                raise failures[0]
 
 
 def _facts_for_hints(settings: CompileSettings) -> CellFacts:

@@ -10,6 +10,7 @@ from orchestrator.matrix.document import MatrixError
 from orchestrator.matrix.plan import Cell, Plan
 from orchestrator.sandbox.base import Mount, Variables, Word
 from orchestrator.sandbox.images.request import BuilderRequest
+from orchestrator.support.errors import RocwheelError
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class BuilderEnvironment:
     """The interpreter for each version that was asked for."""
     image_reference: str | None = None
     """The image as the manifest records it."""
+    failures: Sequence[RocwheelError] = ()
+    """This grows when a command calls a tool that is installed on first use, and it cannot be installed."""
 
 
 class Builder(ABC):

@@ -37,5 +37,6 @@ def builder_of(
         network_settings=context.network_settings,
         ca_bundle=ca_bundle(context.network_settings),
         seconds_left=context.deadline.seconds_left,
+        cleanup=context.cleanup,
     )
     return builder_for(request)

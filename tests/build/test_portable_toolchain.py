@@ -69,6 +69,24 @@ def test_the_runtime_loads_in_the_builder_too(tiny, docker_client, rocm):
     tiny.matrix(rocm=rocm, test=test).run("run", f"test-cp312-rocm{rocm}", "--engine", "docker")
 
 
+PROGRAM = """\
+#include <hip/hip_runtime_api.h>
+#include <omp.h>
+#include <stdexcept>
+int main() {
+  int version = 0;
+  if (hipRuntimeGetVersion(&version) || !omp_get_max_threads()) throw std::runtime_error("no");
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_build_can_run_its_own_program_that_uses_cpp_hip_and_openmp(tiny):
+    options = "-fopenmp -D__HIP_PLATFORM_AMD__ -I$ROCM_PATH/include -L$ROCM_PATH/lib"
+    build = {"before": f"c++ {options} program.cpp -lamdhip64 -latomic -o program && ./program"}
+    tiny.write({"program.cpp": PROGRAM}).matrix(build=build).build()
+
+
 OPENMP = """\
 cmake_minimum_required(VERSION 3.21)
 project(tiny C HIP)

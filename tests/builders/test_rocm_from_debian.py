@@ -133,6 +133,12 @@ def test_the_runtime_takes_nothing_from_the_machine(cache):
     assert needed - set(present) == set()
 
 
+def test_a_math_library_is_unpacked_once_for_every_combination(cache):
+    roots = [runtime_root(cache, RELEASE, [soname]) for soname in ("libhipfft.so.0", "librocfft.so.0")]
+    assert roots[0] != roots[1]
+    assert (roots[0] / "lib/librocfft.so.0").samefile(roots[1] / "lib/librocfft.so.0")
+
+
 FFT = {
     "pyproject.toml": """\
 build-system = {requires = ["scikit-build-core"], build-backend = "scikit_build_core.build"}

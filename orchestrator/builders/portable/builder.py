@@ -2,12 +2,14 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from orchestrator.builders.base import Builder, BuilderEnvironment, check_version
-from orchestrator.builders.portable import compiler, system
+from orchestrator.builders.portable import compiler, gnu, system
 from orchestrator.builders.portable.limits import check_release
+from orchestrator.builders.portable.llvm import SYSROOT
 from orchestrator.builders.portable.releases import Release, release_for
 from orchestrator.builders.portable.root_filesystem import root_folder, root_inputs, write_root_filesystem
 from orchestrator.builders.portable.runtime import runtime_root
@@ -39,14 +41,20 @@ class PortableBuilder(Builder):
 
     def compiler_identity(self) -> object:
         """Leave the libraries out: they add only headers, so cached objects outlive a change to the list."""
-        return [toolchain_inputs(self._release), self._is_sealed]
+        return [toolchain_inputs(self._release), gnu.gnu_inputs(), self._is_sealed]
 
     def build_environment(self, pythons: Sequence[str], needed: Sequence[str] = ()) -> BuilderEnvironment:
         cache = self._request.cache
         rocm = toolchain_root(cache, self._release, self._libraries, needed)
         tools = compiler.compiler_prefix(cache, self._release)
-        mounts = [Mount(rocm, MOUNT_POINT), Mount(tools, compiler.MOUNT_POINT)]
-        return self._environment(pythons, mounts, _build_variables(rocm, tools))
+        gcc = self._request.cleanup.enter_context(gnu.gnu_compilers(cache, self._release))
+        mounts = [
+            Mount(rocm, MOUNT_POINT),
+            Mount(tools, compiler.MOUNT_POINT),
+            Mount(gcc.folder, gnu.MOUNT_POINT),
+        ]
+        environment = self._environment(pythons, mounts, _build_variables(rocm, tools, gcc.folder))
+        return replace(environment, failures=gcc.failures)
 
     def runtime_environment(self, pythons: Sequence[str], needed: Sequence[str] = ()) -> BuilderEnvironment:
         return self._runtime_environment(pythons, runtime_root(self._request.cache, self._release, needed))
@@ -106,22 +114,23 @@ class PortableBuilder(Builder):
         return BuilderEnvironment(image.id, all_mounts, variables, interpreters, image.reference)
 
 
-def _build_variables(rocm: Path, tools: Path) -> dict[str, Value]:
+def _build_variables(rocm: Path, tools: Path, gcc: Path) -> dict[str, Value]:
     return {
-        "PATH": (rocm / "tools", rocm / "bin", _SYSTEM_PATH),
+        "PATH": (rocm / "tools", rocm / "bin", gcc / "bin", _SYSTEM_PATH),
         "ROCM_PATH": rocm,
         "HIPCXX": rocm / "llvm" / "bin" / "clang++",
         "CC": "clang",
         "CXX": "clang++",
-        # For builds that load what they have just made. AMD's packages put this folder in ld.so.conf.
-        "LD_LIBRARY_PATH": rocm / "lib",
+        # For builds that load what they have just made. On manylinux, the loader knows these folders.
+        "LD_LIBRARY_PATH": (rocm / "lib", tools / compiler.RUNTIMES),
         "GIT_EXEC_PATH": tools / "libexec" / "git-core",
         # Not the host's libraries, which are built for a newer glibc.
         "PKG_CONFIG_LIBDIR": rocm / "lib" / "pkgconfig",
         "CMAKE_ARGS": "-DCMAKE_IGNORE_PREFIX_PATH=/;/usr;/usr/local",
-        # For find_library(rt) and its like, which do not ask the compiler where glibc is.
-        "CMAKE_LIBRARY_PATH": tools / compiler.SYSROOT / "usr" / "lib64",
-        "AUDITWHEEL_LD_LIBRARY_PATH": tools / "openmp",
+        # CMake's find_library(rt) and find_path(dlfcn.h) do not ask the compiler where glibc is.
+        "CMAKE_LIBRARY_PATH": tools / SYSROOT / "usr" / "lib64",
+        "CMAKE_INCLUDE_PATH": tools / SYSROOT / "usr" / "include",
+        "AUDITWHEEL_LD_LIBRARY_PATH": tools / compiler.RUNTIMES,
     }
 
 

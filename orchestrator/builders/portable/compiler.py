@@ -5,20 +5,25 @@ but a wheel must bring this compiler's OpenMP runtime.
 """
 
 import shutil
-import subprocess
+import tempfile
 from pathlib import Path
 
+from orchestrator.builders.packages import pinned
+from orchestrator.builders.portable.cxx_library import write_cxx_library
 from orchestrator.builders.portable.links import link
+from orchestrator.builders.portable.llvm import SYSROOT, run_tool
 from orchestrator.builders.portable.releases import Release
 from orchestrator.builders.prefixes import install, toolchain_entry
 from orchestrator.cache import Cache
 from orchestrator.support import files
-from orchestrator.support.errors import MachineError
 from orchestrator.support.resources import code_digest
 
 MOUNT_POINT = "/opt/compiler"
+RUNTIMES = "runtimes"
+"""The folder of the libraries that compiled code may need, such as OpenMP's."""
 _OVERLAY = Path(__file__).with_name("overlay") / "compiler"
-SYSROOT = "x86_64-conda-linux-gnu/sysroot"
+_RECIPE = ("compiler.py", "cxx_library.py", "llvm.py", "overlay/compiler")
+_RUNTIMES_OF_GCC = ("libgomp.so.1", "libgfortran.so.5", "libquadmath.so.0", "libatomic.so.1")
 # Clang reads this file by itself, whatever name it was called by.
 _CLANG_CONFIG = f"""\
 --sysroot=<CFGDIR>/../{SYSROOT}
@@ -28,8 +33,8 @@ _CLANG_CONFIG = f"""\
 
 
 def compiler_inputs(release: Release) -> object:
-    recipe = code_digest("builders/portable/compiler.py", "builders/portable/overlay/compiler")
-    return [release.conda_packages("compiler"), recipe]
+    recipe = code_digest(*(f"builders/portable/{name}" for name in _RECIPE))
+    return [release.conda_packages("compiler"), pinned("libraries"), recipe]
 
 
 def compiler_prefix(cache: Cache, release: Release) -> Path:
@@ -37,24 +42,23 @@ def compiler_prefix(cache: Cache, release: Release) -> Path:
         prefix = folder / "compiler"
         title = f"the HIP toolchain (ROCm {release.version}, {release.compiler_name})"
         install(release.conda_packages("compiler"), prefix, cache, title, seen_at=MOUNT_POINT)
-        _configure_clang(prefix)
-        _set_openmp_apart(prefix)
-        _keep_within_manylinux(prefix)
-        _strip_what_wheels_take_in(prefix)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            libraries = Path(scratch, "lib")
+            install(pinned("libraries"), Path(scratch), cache, "GCC's libraries", seen_at=MOUNT_POINT)
+            _configure_clang(prefix)
+            _set_runtimes_apart(prefix, libraries)
+            _keep_within_manylinux(prefix)
+            _strip_what_wheels_take_in(prefix)
+            write_cxx_library(prefix, gcc_folder(prefix), libraries / "libstdc++.so.6", Path(scratch))
 
     name = f"portable-compiler-{release.name}"
     return toolchain_entry(cache, name, compiler_inputs(release), fill) / "compiler"
 
 
-def run_tool(prefix: Path, program: str, *arguments: str | Path) -> str:
-    """Run one of LLVM's programs on the compiler's own glibc, so that this machine's does not matter."""
-    glibc = prefix / SYSROOT / "lib64"
-    command = [glibc / "ld-linux-x86-64.so.2", "--library-path", glibc, prefix / "bin" / program, *arguments]
-    done = subprocess.run(command, env={}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    if done.returncode:
-        hint = "Check the free disk space, and that programs may run from the cache's file system."
-        raise MachineError(f"{program} failed while the toolchain was set up.", hint, output=done.stdout)
-    return done.stdout
+def gcc_folder(prefix: Path) -> Path:
+    """Return the folder of GCC's libraries and start-up files, in which the linker looks first."""
+    [folder] = prefix.glob("lib/gcc/*/*")
+    return folder
 
 
 def _configure_clang(prefix: Path) -> None:
@@ -66,20 +70,24 @@ def _configure_clang(prefix: Path) -> None:
     (prefix / "wrappers" / "ld.lld").chmod(0o755)
 
 
-def _set_openmp_apart(prefix: Path) -> None:
-    """Give OpenMP a folder of its own, so that repair finds none of the libraries that the tools use."""
+def _set_runtimes_apart(prefix: Path, libraries: Path) -> None:
+    """Give the runtimes a folder of their own, so that repair finds none of the tools' libraries."""
     for header in prefix.glob("lib/clang/*/include/omp*.h"):
         header.resolve().replace(header)
-    link(prefix / "openmp" / "libomp.so", prefix / "lib" / "libomp.so")
+    for library in libraries.glob("libgfortran.so*"):
+        library.rename(prefix / "lib" / library.name)
+    link(prefix / RUNTIMES / "libomp.so", prefix / "lib" / "libomp.so")
+    for soname in _RUNTIMES_OF_GCC:
+        link(prefix / RUNTIMES / soname, prefix / "lib" / soname)
+        link(gcc_folder(prefix) / soname.rpartition(".")[0], prefix / "lib" / soname)
 
 
 def _keep_within_manylinux(prefix: Path) -> None:
     """Leave the linker nothing newer than manylinux_2_28 to link against.
 
-    The C++ library is linked statically, since only libstdc++.a is on its path, and wrappers/ld.lld
-    hides its symbols. GCC's newer arithmetic helpers come from libgcc.a; only the unwinder is shared.
+    GCC's newer arithmetic helpers come from libgcc.a; only the unwinder is shared.
     """
-    [gcc] = prefix.glob("lib/gcc/*/*")
+    gcc = gcc_folder(prefix)
     for library in [*gcc.glob("libstdc++.so*"), *gcc.glob("libgcc_s.so*")]:
         library.unlink()
     (gcc / "libgcc_s.so").write_text("GROUP(-lgcc libgcc_s.so.1)\n")
@@ -95,7 +103,7 @@ def _keep_within_manylinux(prefix: Path) -> None:
 def _strip_what_wheels_take_in(prefix: Path) -> None:
     """Strip the files that end up in wheels, because their debug data would add megabytes to each."""
     globs = ("lib/gcc/*/*/*.[ao]", f"{SYSROOT}/usr/lib64/*crt*.o", f"{SYSROOT}/usr/lib64/*_nonshared.a")
-    paths = {(prefix / "lib" / "libomp.so").resolve()}
+    paths = {library.resolve() for library in (prefix / RUNTIMES).iterdir()}
     for glob in globs:
         paths.update(path.resolve() for path in prefix.glob(glob))
     run_tool(prefix, "llvm-strip", "--strip-debug", *sorted(paths))

@@ -27,6 +27,8 @@ def lay_out_toolchain(root: Path, compiler: Path, release: Release, cache: Cache
     shutil.copytree(compiler / "include" / "hsa", root / "include" / "hsa")
     shutil.copytree(_CMAKE_PACKAGES, root / "lib" / "cmake", copy_function=shutil.copyfile)
     _copy_libraries(compiler / "lib", root / "lib")
+    # A program that a build links to HIP would otherwise load this machine's, which may be too old for HIP.
+    link_all(root / "lib", compiler / "lib", ["libstdc++.so.6"])
     link_all(root, compiler / "lib", ["amdgcn"])
 
     runtime = next(compiler.glob("lib/libamdhip64.so.*.*.*"))

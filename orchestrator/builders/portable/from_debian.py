@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 from orchestrator.builders.debian.packages import LIBRARY_FOLDER, DebianPackage
+from orchestrator.builders.debian.pins import DebianPins
 from orchestrator.builders.portable.link_libraries import write_link_library
-from orchestrator.builders.portable.links import link
+from orchestrator.builders.portable.links import hard_link_tree, link
 from orchestrator.builders.portable.releases import Release
+from orchestrator.builders.prefixes import toolchain_entry
 from orchestrator.builders.tools import patchelf
 from orchestrator.cache import Cache
 from orchestrator.rocm.catalogue import Library
 from orchestrator.support import files
+from orchestrator.support.parallel import parallel_map
 from orchestrator.support.resources import code_digest
 
 RECIPE = ("builders/portable/from_debian.py", "builders/debian/packages.py")
@@ -58,8 +62,27 @@ def lay_out_toolchain(
 def install(
     packages: Sequence[DebianPackage], root: Path, release: Release, cache: Cache, title: str
 ) -> None:
-    assert release.debian
-    release.debian.install(packages, root, _place_in_rocm, cache, title)
+    """Put the packages' files into `root`. Each math library is unpacked once, for all roots."""
+    pins = release.debian
+    assert pins
+    math = pins.named(pins.to_load(pins.shared_libraries))
+    _unpack([package for package in packages if package not in math], root, pins, cache, title)
+    wanted = [package for package in packages if package in math]
+    for folder in parallel_map(partial(_unpacked_alone, pins=pins, cache=cache), wanted, limit=4):
+        hard_link_tree(folder, root)
+
+
+def _unpacked_alone(package: DebianPackage, pins: DebianPins, cache: Cache) -> Path:
+    def fill(folder: Path) -> None:
+        _unpack([package], folder, pins, cache, package.name)
+
+    return toolchain_entry(cache, f"portable-{package.name}", [package, code_digest(*RECIPE)], fill)
+
+
+def _unpack(
+    packages: Sequence[DebianPackage], root: Path, pins: DebianPins, cache: Cache, title: str
+) -> None:
+    pins.install(packages, root, _place_in_rocm, cache, title)
     # AMD's libraries find each other through their run paths, and Debian's have none. This is a DT_RPATH,
     # because a DT_RUNPATH would hide the interpreter's, through which they find Debian's system libraries.
     for library in root.glob("lib/*.so.*"):

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.builders.portable.compiler import run_tool
+from orchestrator.builders.portable.llvm import compile_c, run_tool
 
 _SOURCE = """\
 long write(int, const void *, unsigned long);
@@ -30,7 +30,5 @@ static void refuse(void) {{
 def write_link_library(path: Path, soname: str, functions: Sequence[str], compiler: Path) -> None:
     aliases = [f'void {name}(void) __attribute__((alias("refuse")));\n' for name in functions]
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        source, compiled = Path(folder, "library.c"), Path(folder, "library.o")
-        source.write_text(_SOURCE.format(soname=soname) + "".join(aliases))
-        run_tool(compiler, "clang", "--no-default-config", "-w", "-fPIC", "-c", source, "-o", compiled)
+        compiled = compile_c(compiler, _SOURCE.format(soname=soname) + "".join(aliases), Path(folder))
         run_tool(compiler, "ld.lld", "-shared", f"--soname={soname}", compiled, "-o", path)

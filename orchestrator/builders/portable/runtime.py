@@ -22,8 +22,7 @@ def runtime_root(cache: Cache, release: Release = QUICKSTART, to_load: Collectio
     def fill(folder: Path) -> None:
         root = folder / "rocm"
         if pins := release.debian:
-            title = ", ".join(["the HIP runtime", *sorted(pins.shared_libraries.keys() & to_load)])
-            from_debian.install(_debian_packages(pins, to_load), root, release, cache, title)
+            from_debian.install(_debian_packages(pins, to_load), root, release, cache, "the HIP runtime")
             # Projects that load HIP by themselves ask for this name, which Debian keeps for developers.
             link(root / "lib" / "libamdhip64.so", min(root.glob("lib/libamdhip64.so.*")))
         else:

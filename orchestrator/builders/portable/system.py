@@ -5,12 +5,12 @@ from the loader that its program names, so these Pythons name Debian's. No varia
 machine's own programs, which these libraries would break, never see them.
 """
 
-import os
 import shutil
 from pathlib import Path
 
 from orchestrator.builders.debian.packages import shared_libraries_only
 from orchestrator.builders.debian.pins import DebianPins
+from orchestrator.builders.portable.links import hard_link_tree
 from orchestrator.builders.prefixes import toolchain_entry
 from orchestrator.builders.pythons import python_prefix
 from orchestrator.builders.tools import patchelf
@@ -58,7 +58,7 @@ def python_on_system(version: str, cache: Cache, *, system: str) -> Path:
 
     def fill(folder: Path) -> None:
         prefix = folder / "prefix"
-        shutil.copytree(original, prefix, symlinks=True, copy_function=_link_or_copy)
+        hard_link_tree(original, prefix)
         (prefix / "system").symlink_to(system)
         program = (prefix / "bin" / "python").resolve()
         program.unlink()
@@ -72,10 +72,3 @@ def python_on_system(version: str, cache: Cache, *, system: str) -> Path:
 
     inputs = [original.parent.name, system, code_digest("builders/portable/system.py")]
     return toolchain_entry(cache, f"python{version}-on-debian", inputs, fill) / "prefix"
-
-
-def _link_or_copy(source: str, destination: str) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy2(source, destination)

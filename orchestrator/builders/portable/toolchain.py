@@ -6,8 +6,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from orchestrator.builders.portable import from_conda, from_debian
-from orchestrator.builders.portable.compiler import compiler_inputs, compiler_prefix, run_tool
+from orchestrator.builders.portable.compiler import compiler_inputs, compiler_prefix
 from orchestrator.builders.portable.links import link, link_all
+from orchestrator.builders.portable.llvm import run_tool
 from orchestrator.builders.portable.releases import QUICKSTART, Release
 from orchestrator.builders.prefixes import toolchain_entry
 from orchestrator.cache import Cache
@@ -22,14 +23,7 @@ _RECIPE = ("builders/portable/toolchain.py", "builders/portable/overlay/rocm")
 _LLVM_TOOLS = ("clang-offload-*", "clang-linker-wrapper", "clang-scan-deps", "ld.lld", "lld", "llvm-*")
 _BINUTILS = ("ar", "ranlib", "nm", "objcopy", "objdump", "readelf", "size", "strings", "strip", "addr2line")
 _BUILD_TOOLS = ("cmake", "ctest", "cpack", "ninja", "make", "pkg-config", "git")
-_COMPILERS = {
-    "cc": "clang",
-    "gcc": "clang",
-    "clang": "clang",
-    "c++": "clang++",
-    "g++": "clang++",
-    "clang++": "clang++",
-}
+_COMPILERS = {"cc": "clang", "clang": "clang", "c++": "clang++", "clang++": "clang++"}
 
 
 def toolchain_inputs(

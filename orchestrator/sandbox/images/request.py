@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,3 +40,5 @@ class BuilderRequest:
     """The caller's proxy and index variables, with their credentials."""
     ca_bundle: Path | None = None
     seconds_left: Callable[[], float] = lambda: math.inf
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    """Closes what the builder has opened, when the job ends."""
