@@ -29,6 +29,7 @@ def id_of(line, code="code"):
         ("-c k.hip -o k.c", {"k.hip": "hip"}),
         ("-x hip k.cpp -x none m.c a.o", {"k.cpp": "hip", "m.c": "c"}),
         ("-include first.c -Xclang second.c -MF third.c k.cc", {"k.cc": "c++"}),
+        ("-x hip k.cpp --std c++17 --include-directory / -c /dev/null", {"k.cpp": "hip", "/dev/null": "hip"}),
         ("a.o -lm -o k.so", {}),
     ],
 )

@@ -15,6 +15,7 @@ _TAKES_A_VALUE = {
     *MACRO_OPTIONS,
     *("-o", "-x", "-L", "-l", "-MF", "-MT", "-MQ", "-MJ", "-z", "-u", "-T", "-B"),
     *("-include-pch", "-isysroot", "-iprefix", "-iwithprefix", "-iwithprefixbefore", "-ivfsoverlay"),
+    "--include",
     *("--sysroot", "-target", "-mllvm", "--param", "--config", "--serialize-diagnostics", "-dumpbase"),
 }
 _LANGUAGES = {
@@ -105,7 +106,7 @@ class Command:
 
 
 def parse(words: list[str]) -> list[Argument]:
-    arguments = []
+    arguments: list[Argument] = []
     forced_language = "none"
     rest = iter(words)
     for word in rest:
@@ -115,6 +116,8 @@ def parse(words: list[str]) -> list[Argument]:
             argument = Argument([word])
         elif word.startswith("@"):
             argument = Argument([word], "")
+        elif arguments and _is_value_of(arguments[-1], word):
+            argument = Argument([*arguments.pop().words, word])
         elif forced_language == "none":
             argument = Argument([word], _LANGUAGES.get(os.path.splitext(word)[1], ""))
         else:
@@ -123,6 +126,13 @@ def parse(words: list[str]) -> list[Argument]:
             forced_language = argument.text[2:]
         arguments.append(argument)
     return arguments
+
+
+def _is_value_of(earlier: Argument, word: str) -> bool:
+    """Return whether the word belongs to the option before it, as in `--std c++17`. An input is a file."""
+    if earlier.language is not None or len(earlier.words) > 1 or os.path.splitext(word)[1] in _LANGUAGES:
+        return False
+    return os.path.isdir(word) or not os.path.exists(word)
 
 
 def expand_response_files(words: list[str], depth: int = 0) -> list[str]:
