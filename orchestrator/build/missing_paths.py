@@ -13,6 +13,8 @@ from orchestrator.support.errors import TimeLimitError, WorkError
 
 # A path may follow an option's letters, as in -I/opt/sdk, but not another path's name.
 _PATH = re.compile(r"(?:^|[^\w/.-]|-\w+)((?:\.\.)?/[\w/.+@~%-]+)")
+# A header that is missing is a "fatal error".
+_ERROR_IN_A_SOURCE = re.compile(r":\d+:\d+: error: ")
 _PRINT_ABSENT = 'for path; do [[ -e $path ]] || printf "%s\\n" "$path"; done'
 _MOST_NAMED = 3
 
@@ -25,7 +27,8 @@ def explaining_missing_paths(shell: Shell, source: Source, settings: Iterable[st
     except TimeLimitError:
         raise
     except WorkError as failure:
-        if shell.sandbox.is_sealed:
+        is_fault_in_code = _ERROR_IN_A_SOURCE.search(shell.log.cause())
+        if shell.sandbox.is_sealed and not is_fault_in_code:
             named = [*_paths_in([failure.output, *settings], source), *_ends_of_links(source)]
             if missing := _absent_in_sandbox(shell, named):
                 failure.hint = (

@@ -11,6 +11,7 @@ _HOW_TO_GET_MPI = (
     "Add mpich to `build.conda` and `test.conda`. "
     "A cluster has its own MPI, so also add `libmpi*` to `repair.exclude`."
 )
+_MAY_BE_NVIDIAS = re.compile("cu|nv|nccl|npp", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,8 @@ def for_missing_header(name: str, cell: CellFacts | None) -> str:
         return f"This builder lacks {name}. Use one whose ROCm has that library, such as `manylinux`."
     if name == "mpi.h":
         return f"mpi.h is missing. {_HOW_TO_GET_MPI}"
-    remedy = "Provide it with `build.conda` or `build.setup`; if it is yours, git may ignore it."
-    return f"{name} is missing. {remedy}"
+    # Any other may be a library's, one of CUDA's, or the project's own, and each has another remedy.
+    return ""
 
 
 def for_missing_library(name: str, cell: CellFacts | None) -> str:
@@ -110,6 +111,8 @@ def for_missing_library(name: str, cell: CellFacts | None) -> str:
     is_cudas = re.match(r"cu(da|blas|fft|rand|sparse|solver|dnn)", name)
     if is_cudas and (cell is None or cell.is_rocm):
         return f"{cause} It is CUDA's, and hipify leaves build scripts alone. Link to its HIP counterpart."
+    if _MAY_BE_NVIDIAS.match(name):
+        return ""
     return (
         f"{cause} Provide it with `build.conda` or `build.setup`; if it is yours, make it in `build.before`."
     )
@@ -122,6 +125,8 @@ def for_missing_cmake_package(name: str, cell: CellFacts | None) -> str:
         return for_cuda_compiler(name, cell)
     if name == "MPI":
         return f"CMake finds no MPI. {_HOW_TO_GET_MPI}"
+    if _MAY_BE_NVIDIAS.match(name):
+        return ""
     return f"CMake finds no {name}. Provide it with `build.conda`, `build.requires` or `build.setup`."
 
 

@@ -4,7 +4,6 @@ import re
 
 from orchestrator.hints import advice
 from orchestrator.hints.advice import Advice, CellFacts
-from orchestrator.support.excerpt import up_to_second_error
 
 _KILLED = (
     "A compiler was killed, most likely for memory. Lower ROCWHEEL_JOBS, or build fewer targets at once."
@@ -137,8 +136,7 @@ _KNOWN: dict[str, str | Advice] = {
 
 def explain(output: str, status: int = 1, cell: CellFacts | None = None) -> str:
     """Return the next step for the error in `output`, or an empty text if it is not known."""
-    # The excerpt starts at the first error, and later ones often only follow from it.
-    explanation = _explanation_of(up_to_second_error(output), cell) or _explanation_of(output, cell)
+    explanation = _explanation_of(output, cell)
     if not explanation and status == 137:
         return _KILLED
     return explanation

@@ -108,7 +108,8 @@ class Shell:
         cause, whole_log = f"{what} failed with status {status}.", f"The whole log is {self.log.path}"
         if "No space left on device" in self.log.recent():
             return MachineError(cause, f"{explain(self.log.recent())}\n{whole_log}", output=self.log.tail())
-        explanation = explain(self.log.since_first_error(), status, self.cell)
+        # A build stops at its error. A test runner goes on, and ends with a summary.
+        explanation = explain(self.log.cause() if self.cell else self.log.recent(), status, self.cell)
         return WorkError(cause, f"{explanation}\n{whole_log}".lstrip(), output=self.log.tail())
 
     def _out_of_time(self, shown: str, seconds: float | None) -> TimeLimitError:

@@ -50,10 +50,10 @@ class Log:
         self.flush()
         return self._excerpt.recent()
 
-    def since_first_error(self) -> str:
-        """Return the recent output from a compiler's or CMake's first error on."""
+    def cause(self) -> str:
+        """Return only the words of the error that stopped the last command."""
         self.flush()
-        return self._excerpt.since_first_error()
+        return self._excerpt.cause()
 
     def show_in_ci(self, title: str) -> None:
         self.flush()

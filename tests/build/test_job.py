@@ -117,7 +117,7 @@ def test_setuptools_scm_finds_the_version_and_kernels_compile_once(tiny, engine)
     ("change", "settings", "expected"),
     [
         (
-            {"kernel.hip": KERNEL + "#include <jpeglib.h>\n"},
+            {"kernel.hip": KERNEL + "#include <mpi.h>\n"},
             {},
             ["kernel.hip:5:10: fatal error", "`build.conda`"],
         ),

@@ -60,14 +60,80 @@ def test_source_code_in_a_warning_is_no_error(log_of):
     assert log.tail() == ERROR
 
 
-def test_what_did_no_harm_is_not_explained(log_of):
-    assert log_of("sh: 1: git: not found", "compiling", ERROR).since_first_error() == ERROR
+PROBE = [
+    "probe.c:1:10: fatal error: 'extra.h' file not found",
+    "    1 | #include <extra.h>",
+    "1 error generated.",
+]
+WARNINGS = ["a.c:2:1: warning: unused", "    2 | int a;"] * 30
+OTHER_ERROR = "b.c:1:1: error: a later one"
+MAKE_FAILS = "make: *** [Makefile:2: all] Error 1"
+NINJA_STOPS = "ninja: build stopped: subcommand failed."
+SURROUNDINGS = {
+    "a tool that is not needed": ["sh: 1: git: not found", "compiling", ERROR],
+    "a probe": [*PROBE, ERROR, "1 error generated.", MAKE_FAILS, TRACEBACK],
+    "a probe of setup.py": [
+        *PROBE,
+        "running bdist_wheel",
+        ERROR,
+        "error: command 'cc' failed with exit code 1",
+    ],
+    "a probe by make": [*PROBE, MAKE_FAILS, "going on", ERROR, MAKE_FAILS],
+    "a probe by CMake": [
+        "CMake Error at a:1:",
+        "  No.",
+        "-- Configuring incomplete, errors occurred!",
+        ERROR,
+    ],
+    "warnings": ["FAILED: a.o", "cc -c a.c", *WARNINGS, ERROR, *WARNINGS, "1 error generated.", NINJA_STOPS],
+    "the same file's other errors": [ERROR, OTHER_ERROR, "[ 5%] Building", ERROR + "!", MAKE_FAILS],
+    "other jobs of ninja": ["FAILED: a.o", ERROR, "[2/3] b.o", "FAILED: b.o", OTHER_ERROR, NINJA_STOPS],
+    "other jobs of make": [
+        ERROR,
+        MAKE_FAILS,
+        "make: *** Waiting for unfinished jobs....",
+        OTHER_ERROR,
+        MAKE_FAILS,
+    ],
+    "a backend's last words": [ERROR, MAKE_FAILS, *["cleaning up"] * 500, "backend: error: it failed"],
+    "a script's own exception": [ERROR, "Traceback (most recent call last):", "RuntimeError: hipcc failed"],
+}
 
 
-def test_a_trial_that_setup_py_gets_over_is_not_the_cause(log_of):
-    trial = "/tmp/tmpz4howxs8/test.cpp:2:10: fatal error: 'xc.h' file not found"
-    assert log_of(trial, "running bdist_wheel", ERROR).tail() == ERROR
+@pytest.mark.parametrize("name", SURROUNDINGS)
+def test_the_error_that_stopped_the_build_is_found_whatever_surrounds_it(log_of, name):
+    log = log_of(*SURROUNDINGS[name])
+    assert ERROR in log.tail().splitlines()[:3]
+    assert log.cause() == ERROR
 
 
-def test_an_error_in_the_project_stays_although_setup_py_goes_on(log_of):
-    assert log_of(ERROR, "running bdist_wheel", "ld: cannot find -la").tail().startswith(ERROR)
+def test_an_error_after_which_the_build_went_on_is_named_as_such(log_of):
+    shown = log_of(ERROR, "running bdist_wheel", "ld: cannot find -la").tail().splitlines()
+    assert shown == [f"(earlier, and the build went on) {ERROR}", "…", "ld: cannot find -la"]
+
+
+@pytest.mark.parametrize("before", [PROBE, ["sh: 1: git: not found"], ["ImportError: no torch"]])
+def test_a_programs_last_words_are_the_cause_if_it_is_no_compiler(log_of, before):
+    assert (
+        log_of(*before, "The table is empty.", MAKE_FAILS, TRACEBACK).cause()
+        == f"The table is empty.\n{MAKE_FAILS}"
+    )
+
+
+def test_a_job_of_ninja_that_is_no_compiler_ends_with_its_cause(log_of):
+    log = log_of(
+        *PROBE,
+        "FAILED: table.c",
+        *["reading"] * 50,
+        "The table is empty.",
+        "[2/3] a.o",
+        *WARNINGS,
+        NINJA_STOPS,
+    )
+    assert "The table is empty." in log.tail()
+    assert log.cause() == "The table is empty."
+
+
+def test_an_exceptions_whole_message_is_the_cause(log_of):
+    message = "LookupError: no version\n\nMake a tag.\nOr name one."
+    assert log_of("sh: 1: git: not found", "Traceback (most recent call last):", message).cause() == message

@@ -11,6 +11,7 @@ from orchestrator.builders.portable.toolchain import toolchain_root
 from orchestrator.cache import Cache
 from orchestrator.hints.advice import CellFacts
 from orchestrator.hints.explanations import explain
+from orchestrator.support.logs import Log
 from tests.support.toolchain import Toolchain
 
 PYTHON = shlex.quote(sys.executable)
@@ -49,7 +50,6 @@ FAULTS = {
         "c++ -c a.cpp",
     ),
     "lacks rocblas/rocblas.h": ("#include <rocblas/rocblas.h>", "c++ -c a.cpp"),
-    "jpeglib.h is missing": ("#include <jpeglib.h>", "c++ -c a.cpp"),
     "mpi.h is missing. Add mpich": ("#include <mpi.h>", "c++ -nostdinc -c a.cpp"),
     "Define __HIP_PLATFORM_AMD__": ("#include <hip/hip_runtime_api.h>", "c++ -I$ROCM_PATH/include -c a.cpp"),
     "compiled without HIP": ("__global__ void k() {}", "c++ -c a.cpp"),
@@ -60,7 +60,7 @@ FAULTS = {
         f"{HIP} -fgpu-rdc -fPIC -c a.cpp && c++ -shared -Wl,-z,defs a.o",
     ),
     "add -L$ROCM_PATH/lib": ("int main() {}", "c++ a.cpp -lamdhip64"),
-    "no libabsent": ("#include <later.h>", "c++ -labsent; c++ -c a.cpp"),
+    "no libabsent": ("#include <optional.h>", "c++ -c a.cpp; c++ -labsent"),
     "no libjpeg": ("int main() {}", "c++ a.cpp -ljpeg"),
     "-fPIC": ("int n; int* f() { return &n; }", "c++ -fno-pic -c a.cpp && c++ -shared a.o"),
     "hipFree is HIP's": ('extern "C" int hipFree(void*); int main() { return hipFree(0); }', "c++ a.cpp"),
@@ -74,7 +74,7 @@ FAULTS = {
     ),
     "defines helper": ('extern "C" void helper(); int main() { helper(); }', "c++ a.cpp"),
     "CMake finds no rocblas": ("", cmake("find_package(optional)\nfind_package(rocblas REQUIRED)")),
-    "CMake finds no SWIG": ("", cmake("set(SWIG_EXECUTABLE /absent)\nfind_package(SWIG REQUIRED)")),
+    "CMake finds no SWIG": ("", cmake("find_package(SWIG 99 REQUIRED)")),
     "CMake finds no MPI. Add mpich": ("", cmake("find_package(MPI REQUIRED COMPONENTS C)")),
     "needs GLIBC_9.9": (
         "void f() {}",
@@ -115,9 +115,12 @@ def failure_of(toolchain, tmp_path):
     def run(source, script, toolchain=toolchain):
         (tmp_path / "a.cpp").write_text(source + "\n")
         env = toolchain.env | {"LC_ALL": "C"}
-        done = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+        command = ["bash", "-c", f"exec 2>&1; {script}"]
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True)
         assert done.returncode
-        return done.stdout + done.stderr
+        log = Log(tmp_path / "log")
+        log.write(done.stdout)
+        return log.cause()
 
     return run
 
@@ -145,13 +148,22 @@ def test_what_hips_headers_refuse_is_explained(failure_of, rocm, call, words):
     assert words in explain(output), output
 
 
-def test_an_ordinary_error_gets_no_guess(failure_of):
-    assert explain(failure_of("int main() { return 1 }", "c++ a.cpp")) == ""
+@pytest.mark.parametrize(
+    ("source", "script"),
+    [
+        ('int main() { return !"invalid device function" }', "c++ a.cpp"),
+        ("#include <driver_types.h>", "c++ -c a.cpp"),
+        ("int main() {}", "c++ a.cpp -lnvrtc"),
+        ("#include <mpi.h>", "c++ -nostdinc -c a.cpp; absent-tool; echo The table is empty.; false"),
+    ],
+)
+def test_an_error_whose_remedy_is_not_certain_gets_no_guess(failure_of, source, script):
+    assert explain(failure_of(source, script)) == ""
 
 
-def test_an_optional_package_is_not_blamed(failure_of):
+def test_an_optional_package_is_not_blamed(failure_of, tmp_path):
     output = failure_of("", cmake('find_package(SWIG 99)\nfind_package(extra)\nmessage(FATAL_ERROR "No.")'))
-    assert "Could NOT find SWIG" in output
+    assert "Could NOT find SWIG" in (tmp_path / "log").read_text()
     assert explain(output) == ""
 
 
