@@ -53,6 +53,8 @@ def test_an_edit_is_named_and_so_is_the_command_for_these_folders(project):
     text = said(project.run(*TEST, "-m", "stable.yaml", "-o", "my wheels", status=1))
     assert "tiny/new.py" in text
     assert f"`rocwheel build --only {CELL} -m stable.yaml -o 'my wheels'`" in text
+    assert "add `--from 'my wheels'`" in text
+    project.run(*TEST, "-m", "stable.yaml", "-o", "my wheels", "--from", "my wheels")
 
 
 def test_only_a_setting_that_can_change_the_wheel_outdates_it(project):
