@@ -6,6 +6,7 @@ from typing import Any
 from orchestrator.build.after import AfterInputs, run_after
 from orchestrator.build.audit import AuditInputs, audit_wheel
 from orchestrator.build.compile import ARTIFACTS, BuildFacts, CompileInputs, compile_wheel, wheel_in
+from orchestrator.build.failed import forget_failure, keep_failure
 from orchestrator.build.launcher.compile_log import outcomes_of_calls, read_compiles
 from orchestrator.build.order import CompileOrder
 from orchestrator.build.repair import RepairInputs, repair_wheel
@@ -18,7 +19,7 @@ from orchestrator.cache.steps import Result
 from orchestrator.matrix.plan import BuildJob, Cell
 from orchestrator.python.torch.choice import requires_dist
 from orchestrator.support import console, files
-from orchestrator.support.errors import RocwheelError
+from orchestrator.support.errors import RocwheelError, WorkError
 from orchestrator.support.parallel import parallel_map
 from orchestrator.wheelhouse.manifest import SmokeRecord
 
@@ -57,15 +58,18 @@ def build_cell(cell: Cell, maker: Cell, tools: BuildTools) -> CheckedWheel:
     build = compile_inputs(maker, tools)
     compiled = cached(compile_wheel, build, maker.id)
     built_with = compiled.value.built_with
+    tools.workspaces[cell].latest_wheel = wheel_in(compiled)
 
     requires = requires_dist(maker.settings.torch, built_with)
     repaired = cached(repair_wheel, RepairInputs(build, compiled, repair_options(maker), requires), maker.id)
     wheel: Result[Any] = repaired
+    tools.workspaces[cell].latest_wheel = wheel_in(wheel)
     artifacts = compiled.folder / ARTIFACTS
     if scripts := after_scripts(maker):
         globs = maker.settings.build.artifacts
         wheel = cached(run_after, AfterInputs(build, repaired, scripts, globs), maker.id)
         artifacts = wheel.folder / ARTIFACTS
+        tools.workspaces[cell].latest_wheel = wheel_in(wheel)
 
     cuda_workspace = tools.workspaces[cell] if cell.accelerator == "cuda" else None
     audit = cached(audit_wheel, AuditInputs(wheel, compiled, audit_policy(cell), cuda_workspace), cell.id)
@@ -128,5 +132,11 @@ def _close_workspace(cell: Cell, tools: BuildTools, report: BuildReport) -> None
         for source, is_hit in outcomes_of_calls(compiles):
             outcome = "hit " if is_hit else "miss"
             log.write(f"compiler cache: {outcome} {source}\n".encode(errors="replace"))
+    # A full disk or a missing tool is no fault of the tree's.
+    if isinstance(report.failures.get(cell.id), WorkError):
+        report.kept[cell.id] = keep_failure(workspace, tools.context)
+    elif workspace.latest_wheel:
+        forget_failure(cell.id, tools.context)
+    if workspace.open.peek():
         files.remove(workspace.folder)
     log.show_in_ci(cell.id)

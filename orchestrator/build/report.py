@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from orchestrator.build.failed import KeptFailure
 from orchestrator.build.launcher.compile_log import CompileStep
 from orchestrator.environment.failures import as_user_error
 from orchestrator.inputs.source import Source
@@ -44,6 +45,7 @@ class BuildReport:
     wheels: list[CheckedWheel] = field(default_factory=list)
     failures: dict[str, RocwheelError] = field(default_factory=dict)
     """By the cell's id."""
+    kept: dict[str, KeptFailure] = field(default_factory=dict)
     compiles: list[CompileStep] = field(default_factory=list)
     _recorded: set[str] = field(default_factory=set)
 

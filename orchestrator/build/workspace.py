@@ -66,6 +66,8 @@ class Workspace:
         """How many of the job's cells share its cores while this one compiles."""
         self.is_in_background = False
         """Its backend gets only the time that the job's first cell leaves idle."""
+        self.latest_wheel: Path | None = None
+        """The cell's wheel as the last step that changes it has left it."""
         self.has_begun = threading.Event()
         self.open = Once(self._open)
         self.prepare = Once(self._prepare)
@@ -110,6 +112,12 @@ class Workspace:
         self.prepare().venv.forbid_reuse_if_packages_can_change(work)
         forbid_reuse_if_network_was_used(work, self._sandbox.start().folder, self.folder)
 
+    def shell_in_earlier_tree(self) -> Shell:
+        """Return the build's shell, for a folder that an earlier run has prepared."""
+        shell, venv = replace(self.open(), cwd=self.project), self.folder / "env"
+        shell = shell.with_env({"VIRTUAL_ENV": venv}).with_first({"PATH": venv / "bin"})
+        return with_job_count(shell, self._context.capacity.slots)
+
     def wheel_tools(self) -> SandboxTools:
         return SandboxTools(self._sandbox.start(), self.open(), self.folder / "repair")
 
@@ -141,7 +149,7 @@ class Workspace:
         folder, settings = self.folder, self.settings
         self.has_begun.set()
         for name in ("build", "out", "tmp", "repair"):
-            (folder / name).mkdir(parents=True)
+            (folder / name).mkdir(parents=True, exist_ok=True)
         project = plain_path(folder / "src", self.sources.source.project)
         shell = replace(
             self._sandbox.start().shell,

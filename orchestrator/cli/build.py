@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from orchestrator.cli import options
+from orchestrator.support.errors import InputError
 
 
 @click.command("build")
@@ -14,6 +15,9 @@ from orchestrator.cli import options
     metavar="A,B",
     multiple=True,
     help="Build for these of the matrix's targets only. Such a wheel cannot be published.",
+)
+@click.option(
+    "--inspect", is_flag=True, help="Open a shell in the tree that one cell's failed build has left."
 )
 @options.output_option
 @options.engine_option
@@ -33,6 +37,10 @@ def command(
       rocwheel build -m matrices/release.yaml --only 'cp31?-rocm7.2*' --dry-run
     """
     plan = options.plan_from(matrix_file, only)
+    if settings["inspect"]:
+        if len(plan.cells) != 1:
+            raise InputError("--inspect opens the tree of one cell.", "Choose the cell with --only.")
+        settings["shell"] = True
     if not gpu_targets:
         return options.run_or_describe(plan, plan.jobs_of("build"), dry_run, settings)
     from orchestrator.matrix.fewer_targets import builds_for_targets

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.build.failed import KeptFailure, open_shell_in_failure
 from orchestrator.build.job import build_wheels, open_build_shell
 from orchestrator.build.report import BuildReport
 from orchestrator.build.tools import BuildTools
@@ -160,6 +161,8 @@ class _Run:
         try:
             if isinstance(job, BuildJob):
                 with self._building(job, Outcome(job)) as tools:
+                    if self._options.inspect:
+                        return open_shell_in_failure(tools.workspaces[job.cells[0]], tools.context)
                     return open_build_shell(job, tools)
             assert isinstance(job, TestJob)
             with self._testing(job, TestReport(job, self._wheelhouse), Outcome(job)) as test_run:
@@ -198,7 +201,8 @@ class _Run:
         finally:
             outcome.wheels, outcome.compiles = report.wheels, report.compiles
             for cell_id, error in report.failures.items():
-                outcome.failures.append(Failure(cell_id, error, ("build", "--only", cell_id)))
+                kept = report.kept.get(cell_id, KeptFailure())
+                outcome.failures.append(Failure(cell_id, error, ("build", "--only", cell_id), kept))
 
     def _test(self, job: TestJob, outcome: Outcome) -> None:
         report = TestReport(job, self._wheelhouse)

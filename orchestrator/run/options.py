@@ -22,6 +22,8 @@ class RunOptions:
     from_folder: Path | None = None
     """An earlier run's artifacts."""
     shell: bool = False
+    inspect: bool = False
+    """The shell opens in the tree that a failed build has left."""
     upload: bool = False
     emulate: str | None = None
     """The target of `--emulate`. The jobs have already been changed to match."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from orchestrator.build.failed import KeptFailure
 from orchestrator.build.launcher.compile_log import CompileStep
 from orchestrator.build.report import CheckedWheel
 from orchestrator.cache.steps import StepRun
@@ -18,6 +19,7 @@ class Failure:
     error: RocwheelError
     repeat: tuple[str, ...]
     """The arguments that repeat it."""
+    kept: KeptFailure = field(default_factory=KeptFailure)
 
 
 @dataclass

@@ -95,7 +95,13 @@ def _one_error_for(group: Sequence[Failure], plan: Plan, options: RunOptions) ->
     if others:
         also = f"The same happened to {', '.join(other.subject for other in others)}."
     repeat = f"Repeat it with: {options.command_line(plan, *first.repeat)}"
-    hint = "\n".join(filter(None, [first.error.hint, also, repeat])).replace(f"{Path.cwd()}/", "")
+    lines = [first.error.hint, also]
+    if first.kept.wheel:
+        lines.append(f"The wheel that failed is {first.kept.wheel}")
+    if first.kept.tree:
+        lines.append(f"The build's tree is {first.kept.tree}")
+        lines.append(f"Open a shell in it with: {options.command_line(plan, *first.repeat, '--inspect')}")
+    hint = "\n".join(filter(None, [*lines, repeat])).replace(f"{Path.cwd()}/", "")
     return RocwheelError(f"{first.subject}: {first.error.cause}", hint, output=first.error.output)
 
 
