@@ -42,8 +42,10 @@ def use_amds_habits(matrix_file: Path, cache: Cache, folder: Path) -> None:
     make_stand_in(folder, "10.1", toolchain_root(cache, WITH_CLANG_22), seen_in=Path("/opt"))
     matrix = yaml.safe_load(matrix_file.read_text())
     matrix["matrix"]["rocm"] = [WITH_CLANG_22.name]
-    matrix["container"] = {"mounts": [{"source": str(folder), "target": "/opt/like-amds"}]}
-    matrix["build"] = {"env": {"HIPCXX": "/opt/like-amds/llvm/bin/clang++"}}
+    matrix["build"] = {
+        "container": {"mounts": [{"source": str(folder), "target": "/opt/like-amds"}]},
+        "env": {"HIPCXX": "/opt/like-amds/llvm/bin/clang++"},
+    }
     matrix_file.write_text(yaml.safe_dump(matrix))
 
 

@@ -149,7 +149,7 @@ def test_each_family_follows_an_edit_of_device_code_and_compiles_only_that(
         rocm=rocm,
         gpu_targets=["gfx942", "gfx1100"],
         builder={"name": "manylinux", "args": mirrors},
-        container={"mounts": mounts},
+        build={"container": {"mounts": mounts}},
         smoke=False,
     )
     kernel = TINY["kernel.hip"] + '#ifdef __gfx1100__\n#include "only.h"\n#endif\n'
