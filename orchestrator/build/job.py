@@ -50,6 +50,8 @@ def build_wheels(job: BuildJob, tools: BuildTools, report: BuildReport) -> None:
         if cell not in cells:
             _close_workspace(cell, tools, report)
     tools.close_sandboxes()
+    if report.compiles and not report.failures:
+        tools.exchange.remember_times(report.compiles)
 
 
 def build_cell(cell: Cell, maker: Cell, tools: BuildTools) -> CheckedWheel:
@@ -57,6 +59,7 @@ def build_cell(cell: Cell, maker: Cell, tools: BuildTools) -> CheckedWheel:
     cached = tools.context.steps.cached
     build = compile_inputs(maker, tools)
     compiled = cached(compile_wheel, build, maker.id)
+    tools.exchange.refuse_placeholders(wheel_in(compiled))
     built_with = compiled.value.built_with
     tools.workspaces[cell].latest_wheel = wheel_in(compiled)
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 from orchestrator.build.hipify.step import Hipifier
 from orchestrator.build.sandbox import BuildSandbox, sandbox_settings
 from orchestrator.build.settings import CompileSettings, compile_settings
+from orchestrator.build.shards.exchange import Exchange
 from orchestrator.build.smoke.install import InstallSettings
 from orchestrator.build.smoke.sandbox import SmokeSandbox
 from orchestrator.build.toolchain import Toolchain, stamps_of_mounts
@@ -54,11 +55,18 @@ class BuildTools:
     """Making these gets the builder's image, if there is one. It starts no sandbox."""
 
     def __init__(
-        self, plan: Plan, job: BuildJob, context: JobContext, source: Source, recorded: Manifest
+        self,
+        plan: Plan,
+        job: BuildJob,
+        context: JobContext,
+        source: Source,
+        recorded: Manifest,
+        exchange: Exchange,
     ) -> None:
         """`recorded` is the earlier run that `--from` repeats."""
         shared = job.shared
         self.context = context
+        self.exchange = exchange
         self._job = job
         self._recorded = recorded
         self._sandbox_name = f"{plan.name} {shared.variant}"
@@ -75,7 +83,7 @@ class BuildTools:
         self._sandboxes: list[BuildSandbox] = []
         self._hipifier = Hipifier(context.cache)
         # The cells that were not chosen have a workspace too, since one of them may make a shared wheel.
-        self.workspaces = {cell: self._workspace_of(cell) for cell in job.all_cells}
+        self.workspaces = {cell: self.new_workspace(cell) for cell in job.all_cells}
 
     def smoke_settings(self, cell: Cell) -> InstallSettings:
         settings = self.workspaces[cell].settings
@@ -109,7 +117,7 @@ class BuildTools:
             conda = resolved(specs, context.cache, refresh=context.refresh)
         return Toolchain(context.engine.name, builder, builder.identity(), conda)
 
-    def _workspace_of(self, cell: Cell) -> Workspace:
+    def new_workspace(self, cell: Cell) -> Workspace:
         settings = compile_settings(cell, self.context.secrets)
         requirements, mounts = self._requirements_of(cell, settings), self._own_mounts_of(cell)
         sandbox = self._sandbox_for(cell, settings)
@@ -143,7 +151,9 @@ class BuildTools:
         # A cell that was not chosen gets its own, so that its Python is installed only if it is needed.
         cells = job.cells if cell in job.cells else (cell,)
         log = self.context.log(job.id)
-        sandbox = BuildSandbox(self.context, self._toolchain, self._sources, wanted, cells, log)
+        sandbox = BuildSandbox(
+            self.context, self._toolchain, self._sources, wanted, cells, log, self.exchange
+        )
         self._sandboxes.append(sandbox)
         return sandbox
 

@@ -28,7 +28,7 @@ from orchestrator.python.torch.install import reserve_torch
 from orchestrator.python.torch.installed import check_after_build, checked_torch
 from orchestrator.python.venv import Venv
 from orchestrator.rocm import catalogue
-from orchestrator.sandbox.base import Word
+from orchestrator.sandbox.base import Variables, Word
 from orchestrator.sandbox.shell import Shell
 from orchestrator.support import console
 from orchestrator.support.errors import WorkError
@@ -68,6 +68,8 @@ class Workspace:
         """Its backend gets only the time that the job's first cell leaves idle."""
         self.latest_wheel: Path | None = None
         """The cell's wheel as the last step that changes it has left it."""
+        self.build_variables: Variables = {}
+        """For the project's own commands and its backend, and not for installing their requirements."""
         self.has_begun = threading.Event()
         self.open = Once(self._open)
         self.prepare = Once(self._prepare)
@@ -193,7 +195,7 @@ class Workspace:
         if not self.settings.before:
             return ""
         cores = self._context.capacity.share(among=self.cells_at_once)
-        shell = with_job_count(self.prepare().venv.shell, cores)
+        shell = with_job_count(self.prepare().venv.shell.with_env(self.build_variables), cores)
         sandbox = self._sandbox
         running = self._context.steps.running("before", self.cell_id, cores=cores)
         with running, self._explaining_failures():
@@ -205,7 +207,7 @@ class Workspace:
 
     def _backend_shell(self) -> tuple[Shell, list[Word]]:
         """Return the shell for the backend or `build.command`, and the words to put before each call."""
-        shell = self.prepare().venv.shell
+        shell = self.prepare().venv.shell.with_env(self.build_variables)
         cores = self._context.capacity.share(among=self.cells_at_once)
         if not self.is_in_background:
             return with_job_count(shell, cores), self.watcher

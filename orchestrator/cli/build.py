@@ -21,6 +21,8 @@ from orchestrator.support.errors import InputError
 )
 @options.output_option
 @options.engine_option
+@options.shard_option
+@options.from_option
 @options.refresh_option
 @options.no_cache_option
 @options.dry_run_option
@@ -34,6 +36,7 @@ def command(
       rocwheel build
       rocwheel build --only python=3.12 --engine none
       rocwheel build --only python=3.12 --gpu-targets gfx942
+      rocwheel build --shard 2/4
       rocwheel build -m matrices/release.yaml --only 'cp31?-rocm7.2*' --dry-run
     """
     plan = options.plan_from(matrix_file, only)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestrator.support.errors import RocwheelError
+from orchestrator.support.errors import InputError, RocwheelError
 
 if TYPE_CHECKING:
+    from orchestrator.build.shards.exchange import Shard
     from orchestrator.matrix.plan import Job, Plan
 
 
@@ -69,7 +70,26 @@ from_option = click.option(
     "from_folder",
     type=click.Path(path_type=Path, exists=True, file_okay=False),
     metavar="DIR",
-    help="A CI run's downloaded artifacts: use its wheels, image and requirements.",
+    help="A CI run's downloaded artifacts: use its wheels, shards, image and requirements.",
+)
+
+
+def _shard(_context: click.Context, _option: click.Parameter, text: str | None) -> "Shard | None":
+    if text is None:
+        return None
+    from orchestrator.build.shards.exchange import Shard
+
+    number, _, count = (part.strip() for part in text.partition("/"))
+    if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
+        raise InputError(f"--shard is `{text}`.", "Write I/N with I from 1 to N, such as 2/4.")
+    return Shard(int(number), int(count))
+
+
+shard_option = click.option(
+    "--shard",
+    metavar="I/N",
+    callback=_shard,
+    help="Compile only the I-th of N shares, and leave the objects for a later build. It makes no wheel.",
 )
 
 

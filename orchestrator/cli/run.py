@@ -17,6 +17,7 @@ from orchestrator.support.errors import InputError
 @options.only_option
 @options.output_option
 @options.engine_option
+@options.shard_option
 @options.from_option
 @emulate_option
 @options.refresh_option
@@ -46,6 +47,8 @@ def command(job_name: str, matrix_file: Path, only: tuple[str, ...], dry_run: bo
         raise InputError(f"--only leaves none of the cells of {job.id}.", "`rocwheel list` shows the cells.")
     if settings["shell"] and job.stage == "publish":
         raise InputError("The publish job runs on this machine, so it has no shell.", "Leave out --shell.")
+    if settings["shard"] and job.stage != "build":
+        raise InputError(f"--shard is for build jobs, and {job.id} is not one.", "Leave it out.")
     if settings["emulate"] is not None:
         if not isinstance(job, TestJob):
             raise InputError(f"--emulate is for test jobs, and {job.id} is not one.", "Leave it out.")

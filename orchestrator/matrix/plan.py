@@ -42,6 +42,7 @@ class SharedSettings:
     setup: tuple[str, ...]
     runner: Runner
     timeout_minutes: float
+    shards: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,7 @@ class Cell:
             setup=tuple(scripts_for(build.setup, self.axes)),
             runner=build.runner,
             timeout_minutes=build.timeout_minutes,
+            shards=build.shards,
         )
 
 

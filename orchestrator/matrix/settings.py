@@ -219,6 +219,9 @@ class BuildSettings(JobSettings):
         "Settings for the PEP 517 backend, as pip's `--config-settings`. A value may be a list.", dict
     )
     alone: bool = key("Give each cell a job of its own, instead of one job for all Pythons.", False)
+    shards: int = key(
+        "How many CI runners share the job's compiles, before one more makes the wheels.", 1, ge=1
+    )
 
 
 NameSuffix = Annotated[str, Field(pattern=r"^[\w.-]*\w$"), AfterValidator(lambda text: text.lstrip("-_"))]

@@ -9,6 +9,9 @@ from pathlib import Path
 from orchestrator.build.failed import KeptFailure, open_shell_in_failure
 from orchestrator.build.job import build_wheels, open_build_shell
 from orchestrator.build.report import BuildReport
+from orchestrator.build.shard_job import build_shard
+from orchestrator.build.shards import archive
+from orchestrator.build.shards.exchange import Exchange
 from orchestrator.build.tools import BuildTools
 from orchestrator.builders.choice import engine_for, image_choice
 from orchestrator.cache import Cache
@@ -40,7 +43,7 @@ from orchestrator.testing.emulator.search import emulator_for_job
 from orchestrator.testing.gpus import allot_gpus
 from orchestrator.testing.job import TestRun, open_test_shell, run_tests
 from orchestrator.testing.report import TestReport
-from orchestrator.wheelhouse.folder import Wheelhouse
+from orchestrator.wheelhouse.folder import MANIFEST, Wheelhouse
 from orchestrator.wheelhouse.manifest import Manifest, Origin
 
 
@@ -133,8 +136,11 @@ class _Run:
             self._built_from |= {cell.id: self._origins.of(cell.id) for cell in job.cells}
             engine_for(job.shared.builder, self._engines)
         self._wheelhouse.check_are_ours(cell.id for job in jobs for cell in job.cells)
-        if self._options.from_folder:
-            self._recorded = self._wheelhouse.take_from(self._options.from_folder)
+        if folder := self._options.from_folder:
+            # A build job's folder may hold only shards, or nothing if all of those were lost.
+            is_for_shards = any(job.shared.shards > 1 for job in builds) or archive.archives_under([folder])
+            if not (builds and is_for_shards) or any(folder.rglob(MANIFEST)):
+                self._recorded = self._wheelhouse.take_from(folder)
         tested = [job.cell for job in jobs if isinstance(job, TestJob) and job.id not in self._refusals]
         self._origins.check_before_testing([cell for cell in tested if cell.id not in self._built_from])
         remove_leftovers(cache_root())
@@ -142,7 +148,7 @@ class _Run:
             self._slots_folder = self._cleanup.enter_context(Cache().scratch())
             for number in range(self._capacity.slots):
                 (self._slots_folder / str(number)).touch()
-        if builds and not self._options.shell:
+        if builds and not self._options.shell and not self._options.shard:
             self._wheelhouse.begin([cell.id for job in builds for cell in job.cells])
 
     def side_by_side(self, jobs: Sequence[Job]) -> list[Outcome]:
@@ -173,7 +179,10 @@ class _Run:
     def _run(self, job: Job) -> Outcome:
         outcome = Outcome(job)
         try:
-            if isinstance(job, BuildJob):
+            if isinstance(job, BuildJob) and self._options.shard:
+                with self._capacity.job(), self._building(job, outcome) as tools:
+                    build_shard(job, self._options.shard, tools, outcome.compiles)
+            elif isinstance(job, BuildJob):
                 self._build(job, outcome)
             elif isinstance(job, TestJob):
                 self._test(job, outcome)
@@ -221,7 +230,11 @@ class _Run:
         with self._context(job, shared.builder, shared.timeout_minutes) as context:
             context.cleanup.callback(context.log(job.id).show_in_ci, f"{job.id}: set-up")
             outcome.steps = context.steps.runs
-            yield BuildTools(self._plan, job, context, self._origins.source(shared.project), self._recorded)
+            source = self._origins.source(shared.project)
+            places = [self._wheelhouse.root / archive.FOLDER, *filter(None, [self._options.from_folder])]
+            exchange = Exchange(context, job.id, source.epoch, self._options.shard, places)
+            outcome.shards = exchange.reports
+            yield BuildTools(self._plan, job, context, source, self._recorded, exchange)
 
     @contextmanager
     def _testing(self, job: TestJob, report: TestReport, outcome: Outcome) -> Iterator[TestRun]:

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.build.shards.exchange import Shard
 from orchestrator.matrix.loading import DEFAULT_FILE
 from orchestrator.matrix.plan import Plan
 from orchestrator.sandbox.choice import EngineName
@@ -31,6 +32,7 @@ class RunOptions:
     """The jobs have been narrowed to these already."""
     typed: tuple[str, ...] = ()
     """The arguments, where no matrix file has the job and so only they can repeat it."""
+    shard: Shard | None = None
 
     def command_line(self, plan: Plan, *words: str) -> str:
         if self.typed:
@@ -42,6 +44,8 @@ class RunOptions:
             flags += ["--engine", self.engine]
         if self.gpu_targets and words[0] == "build":
             flags += ["--gpu-targets", ",".join(self.gpu_targets)]
+        if self.shard:
+            flags += ["--shard", self.shard]
         if self.emulate and any(job.id in words for job in plan.jobs_of("test")):
             flags += ["--emulate", self.emulate]
         # A CI job's own folders mean nothing on the machine where its command is repeated.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from orchestrator.build.failed import KeptFailure
 from orchestrator.build.launcher.compile_log import CompileStep
 from orchestrator.build.report import CheckedWheel
+from orchestrator.build.shards.archive import ShardReport
 from orchestrator.cache.steps import StepRun
 from orchestrator.matrix.plan import Job
 from orchestrator.support.errors import RocwheelError
@@ -30,6 +31,8 @@ class Outcome:
     steps: list[StepRun] = field(default_factory=list)
     tests: TestResults | None = None
     compiles: list[CompileStep] = field(default_factory=list)
+    shards: list[ShardReport] = field(default_factory=list)
+    """The shards that a build has taken up."""
 
 
 def failures_of(outcomes: Sequence[Outcome]) -> list[Failure]:

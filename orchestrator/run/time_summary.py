@@ -16,6 +16,9 @@ _SECONDS_WORTH_SHOWING = 1
 def blocks_of_times(outcomes: Sequence[Outcome], seconds: float) -> Iterator[Block]:
     runs = [run for outcome in outcomes for run in outcome.steps]
     compiles = [step for outcome in outcomes for step in outcome.compiles]
+    for outcome in outcomes:
+        if outcome.shards:
+            yield _shards(outcome)
     if any(step.target for step in compiles):
         yield _by_target(compiles)
     if slowest := _slowest(compiles):
@@ -48,6 +51,23 @@ def _uncached(compiles: Sequence[CompileStep]) -> list[tuple[str, str]]:
     """Count the compiles that have a step which cannot be cached, with the commonest reason first."""
     reasons = {(step.call, step.source): step.reason for step in compiles if step.reason}
     return [(reason, str(count)) for reason, count in Counter(reasons.values()).most_common()]
+
+
+def _shards(outcome: Outcome) -> Block:
+    """Show each shard's work, and what was left for the build that took them up."""
+    rows = []
+    for count in sorted({report.count for report in outcome.shards}):
+        reports = {report.number: report for report in outcome.shards if report.count == count}
+        for number in range(1, count + 1):
+            if report := reports.get(number):
+                remark = "" if report.is_complete else "ended early"
+                rows.append((f"{number}/{count}", f"{report.seconds:.1f} s", str(report.compiles), remark))
+            else:
+                rows.append((f"{number}/{count}", "", "", "missing"))
+    left = [step for step in outcome.compiles if step.cache != "hit"]
+    seconds, sources = sum(step.seconds for step in left), {(step.call, step.source) for step in left}
+    rows.append(("this build", f"{seconds:.1f} s", str(len(sources)), ""))
+    return Block((f"shards of {outcome.job.id}", "time", "compiles", ""), rows)
 
 
 def _step_row(name: str, runs: Sequence[StepRun]) -> tuple[str, str, str]:

@@ -5,14 +5,26 @@ Usage: pep517.py PYTHON BACKEND_AS_JSON CONFIG_AS_JSON requires FILE
 """
 
 import json
+import resource
 import subprocess
 import sys
 from pathlib import Path
 
 from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller
 
+# Linux lets a command's arguments fill a quarter of the stack's limit, up to 6 MiB.
+_STACK_BYTES = 24 * 1024**2
+
+
+def allow_long_commands() -> None:
+    """Let a backend link tens of thousands of objects in one command, as setuptools does."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
+    if 0 <= soft < _STACK_BYTES and not 0 <= hard < _STACK_BYTES:
+        resource.setrlimit(resource.RLIMIT_STACK, (_STACK_BYTES, hard))
+
 
 def main() -> None:
+    allow_long_commands()
     python, backend, config, hook, result = sys.argv[1:]
     caller = BuildBackendHookCaller(".", python_executable=python, **json.loads(backend))
     settings = json.loads(config) or None

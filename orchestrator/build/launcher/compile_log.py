@@ -20,6 +20,8 @@ class CompileStep(BaseModel):
     reason: str
     """Why the step cannot be cached."""
     native: bool
+    name: str
+    """Tells this compile from others in each build. It is empty if no shard would take the compile."""
 
 
 def read_compiles(cell_folder: Path) -> list[CompileStep]:

@@ -134,3 +134,11 @@ def test_a_projects_settings_for_ccache_do_not_reach_the_store(new_cell):
     cell.run("cc -c k.c; cc -c k.c", CCACHE_DIR=str(cell.src / "own"), CCACHE_READONLY="1")
     assert [step["cache"] for step in cell.steps] == ["miss", "hit"]
     assert not (cell.src / "own").exists()
+
+
+@pytest.mark.parametrize("source", ["", "k.c", "-nogpuinc --offload-arch=gfx942 k.hip"])
+def test_a_link_with_more_arguments_than_linux_allows_works_through_a_response_file(new_cell, source):
+    cell = new_cell().write({"k.c": "", "k.hip": "", "empty.c": ""})
+    cell.write({"objects": f"{'./' * 1500}empty.o\n" * 2500})
+    cell.run(f"cc -c empty.c; cc -shared {source} @objects -o k.so")
+    assert cell.read("k.so").startswith(b"\x7fELF")

@@ -17,6 +17,7 @@ def test_a_compile_is_written_down(cell):
     [step] = cell.steps
     assert step.pop("seconds") > 0
     assert step.pop("call")
+    assert step.pop("name")
     assert step == {"source": 'sub/"ü".c', "target": "", "cache": "", "reason": IS_OFF, "native": True}
 
 

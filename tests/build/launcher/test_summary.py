@@ -12,7 +12,14 @@ def outcomes(*steps):
     """Each step is a call, its seconds, and the reason why it cannot be cached."""
     compiles = []
     for call, seconds, reason in steps:
-        fields = {"call": call, "source": f"{call}.hip", "target": "", "seconds": seconds, "native": False}
+        fields = {
+            "call": call,
+            "source": f"{call}.hip",
+            "target": "",
+            "seconds": seconds,
+            "native": False,
+            "name": call,
+        }
         compiles.append(CompileStep(**fields, cache="" if reason else "miss", reason=reason))
     return [Outcome(None, compiles=compiles)]
 

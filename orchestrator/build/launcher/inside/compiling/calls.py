@@ -3,6 +3,7 @@
 import os
 import time
 
+from . import compilers, sharing
 from .command import DEPENDENCY_OPTIONS, Command, parse
 from .journal import Journal, Outcome, is_configure_check
 from .objects import compile_object, default_options
@@ -17,6 +18,7 @@ _FOR_THE_LINKER = (
     *("-l", "-L", "-Wl,", "-Xlinker", "-Xoffload-linker"),
     *("-shared", "-static", "--hip-link", "-z"),
 )
+_LONGEST_COMMAND = 100_000
 _ADDED_OPTIONS = "ROCWHEEL_ADDED_OPTIONS"
 _HIP_PROBES_OF_CMAKE = ("CMakeHIPCompilerId.hip", "CMakeHIPCompilerABI.hip")
 # Clang includes the header with this guard in every HIP source.
@@ -25,6 +27,8 @@ _WITHOUT_HIP_HEADERS = "-D__CLANG_HIP_RUNTIME_WRAPPER_H__"
 
 def call_compiler(command: Command) -> int:
     command = _as_the_project_wrote_it(command)
+    if not command.sources:
+        return _link(command)
     if os.path.basename(command.source) in _HIP_PROBES_OF_CMAKE:
         return _run_hip_probe(command)
     if command.has(*_MAKES_NO_OBJECT, *_SHOWS_ITS_WORK):
@@ -32,6 +36,8 @@ def call_compiler(command: Command) -> int:
     if command.has("-c") and len(command.sources) == 1:
         return compile_object(command, command.output)
     if not any(source.language == "hip" for source in command.sources):
+        if (status := _link_a_placeholder(command)) is not None:
+            return status
         return _run_as_it_is(command)
     if command.has("-c") and not command.values("-o"):
         return max(compile_object(each, each.output) for each in _one_for_each_source(command))
@@ -81,7 +87,7 @@ def _reproducible_options(command: Command) -> list[str]:
 
 
 def _run_as_it_is(command: Command) -> int:
-    words = command.with_defaults(*_reproducible_options(command)).words
+    words = _within_the_limit(command.with_defaults(*_reproducible_options(command)).words)
     if is_configure_check(command):
         # These are tiny, and one Python can then configure while another's compiles hold every slot.
         return run(words)
@@ -130,4 +136,31 @@ def _compile_then_link(command: Command) -> int:
         if status := compile_object(step, command.output):
             return status
     with Slot():
-        return run(link)
+        return _link(Command(command.compiler, parse(link[1:])))
+
+
+def _link(command: Command) -> int:
+    if (status := _link_a_placeholder(command)) is not None:
+        return status
+    return run(_within_the_limit(command.words))
+
+
+def _link_a_placeholder(command: Command) -> int | None:
+    """Return None unless this is a shard, and some of the link's objects fall to other shards."""
+    if not sharing.is_in_a_shard() or command.has("-c") or compilers.is_nvcc(command.compiler):
+        return None
+    from .placeholders import link_if_inputs_are_missing
+
+    return link_if_inputs_are_missing(command)
+
+
+def _within_the_limit(words: list[str]) -> list[str]:
+    """Put a long command's arguments into a response file, as the build may have done before."""
+    if sum(map(len, words)) < _LONGEST_COMMAND:
+        return words
+    path = scratch_file(".rsp")
+    with open(path, "wb") as stream:
+        for word in words[1:]:
+            escaped = word.replace("\\", "\\\\").replace('"', '\\"')
+            stream.write(os.fsencode(f'"{escaped}"\n'))
+    return [words[0], f"@{path}"]

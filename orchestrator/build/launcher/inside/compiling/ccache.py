@@ -6,6 +6,7 @@ project's settings for that one never reach this call.
 
 import os
 
+from . import sharing
 from .command import DEPENDENCY_OPTIONS, PREFIX_MAPS, TARGET_OPTIONS, Command
 from .digests import digest_of, file_digest
 from .journal import Outcome
@@ -88,5 +89,13 @@ def _environment() -> dict[str, str]:
     for name in _FROM_THE_HOST:
         if value := os.environ.get(f"ROCWHEEL_{name}"):
             variables[name] = value
+    if folder := os.environ.get("ROCWHEEL_SHARD_FOLDER"):
+        # To ccache, the shards' objects are one more remote store, and so have no limit of size.
+        store = f"file:{folder}/{sharing.OBJECTS}"
+        if sharing.is_in_a_shard():
+            variables["CCACHE_RESHARE"] = "1"
+        else:
+            store += " read-only=true"
+        variables["CCACHE_REMOTE_STORAGE"] = f"{store} {variables.get('CCACHE_REMOTE_STORAGE', '')}".strip()
     variables["CCACHE_BASEDIR"] = os.environ.get("ROCWHEEL_CELL", "")
     return variables | _SETTINGS

@@ -38,8 +38,9 @@ class Outcome:
 class Journal:
     """The steps of one compiler call."""
 
-    def __init__(self, command: Command) -> None:
-        self._command = command
+    def __init__(self, command: Command, name: str = "") -> None:
+        """`name` is that by which shards share the compile out."""
+        self._command, self._name = command, name
         self._call = os.urandom(8).hex()
 
     def run(self, target: str, step: Callable[[], Outcome]) -> int:
@@ -60,7 +61,7 @@ class Journal:
             lines += (
                 f'{{"call": "{self._call}", "source": {_json_text(name)}, "target": {_json_text(target)}, '
                 f'"seconds": {seconds / len(self._command.sources):.3f}, "cache": "{outcome.cache}", '
-                f'"reason": {_json_text(outcome.reason)}, "native": {native}}}\n'
+                f'"reason": {_json_text(outcome.reason)}, "native": {native}, "name": "{self._name}"}}\n'
             )
         # One write to a file in append mode, so that lines of different compilers do not mix.
         with open(path, "ab", buffering=0) as stream:

@@ -29,7 +29,8 @@ def main(words: list[str]) -> int:
     if is_nvcc or compilers.is_portable_clang(program):
         os.environ[_LAUNCHED] = "1"
     command = Command(program, parse(expand_response_files(words[1:])))
-    if not command.sources:
+    is_link_in_a_shard = "ROCWHEEL_SHARD" in os.environ and bool(command.values("-o"))
+    if not command.sources and not is_link_in_a_shard:
         return _become([program, *words[1:]])
 
     from . import calls, processes, recognition
@@ -39,9 +40,11 @@ def main(words: list[str]) -> int:
         if os.environ.get(_LAUNCHED) or recognition.is_compiler(program):
             os.environ[_LAUNCHED] = "1"
             return calls.call_compiler(command)
+        if not command.sources:
+            return processes.run([program, *words[1:]])
         return calls.call_wrapper(Command(program, parse(words[1:])), command)
     except OSError as failure:
-        print(f"rocwheel: cannot compile {command.source}: {failure}.", file=sys.stderr)
+        print(f"rocwheel: cannot make {command.output}: {failure}.", file=sys.stderr)
         return 1
     finally:
         processes.clean_up()

@@ -2,7 +2,7 @@
 
 import os
 
-from . import ccache, compilers
+from . import ccache, compilers, sharing
 from .caching import Step, why_never_cached
 from .command import Command
 from .inputs import Inputs
@@ -29,7 +29,10 @@ def default_options(command: Command) -> list[str]:
 
 def compile_object(command: Command, product: str) -> int:
     """Compile one source. `product` is what the build asked for: this object, or a library with it."""
-    journal = Journal(command)
+    name = sharing.name_of(command, product)
+    if sharing.falls_to_another_shard(command, product):
+        return _stand_in_for_object(command, name, product)
+    journal = Journal(command, name)
     if compilers.is_nvcc(command.compiler):
         return _compile_with_nvcc(command, journal)
     command = with_relative_paths(command)
@@ -48,6 +51,21 @@ def compile_object(command: Command, product: str) -> int:
             return _compile_for_several_sides(command, jobs, last_inputs, journal)
         with Slot():
             return journal.run("", step.run_command)
+
+
+def _stand_in_for_object(command: Command, name: str, product: str) -> int:
+    """Give the build an object of another shard's source. It is never cached, and has no device code."""
+    from .placeholders import write_object
+    from .plan import plan_for
+
+    if not sharing.is_host_code_needed(name):
+        return write_object(command, name)
+    command = with_unit_id(command, unit_id(command, product, ""))
+    with Slot():
+        if command.is_one_hip_source and (jobs := jobs_of(command)) and (plan := plan_for(jobs)):
+            # The file of device code that this job embeds is still empty.
+            return run(plan.host.words)
+        return run(command.words)
 
 
 def _jobs_or_reason(command: Command) -> tuple[Jobs | None, str]:

@@ -38,10 +38,10 @@ def unit_id(command: Command, product: str, code_digest: str) -> str:
         code_digest = file_digest(command.source)
         options += command.starting_with("-D", "-include")
     without_paths = [option for option in options if "/" not in option]
-    return digest_of(_stable_name(command.source), _stable_name(product), code_digest, without_paths)[:16]
+    return digest_of(stable_name(command.source), stable_name(product), code_digest, without_paths)[:16]
 
 
-def _stable_name(path: str) -> str:
+def stable_name(path: str) -> str:
     """Return the path without the parts that name a Python or that were chosen at random."""
     inside = within_cell(path)
     if inside is None:
