@@ -31,6 +31,8 @@ class Dialect:
     ref_starts_with: str
     value_of: str
     result_of: str
+    has_succeeded: str
+    not_cancelled: str
     has_relevant_changes: str
     """Reads the verdict of the job that applies `ci.paths`."""
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator import __version__
 from orchestrator.ci import events, scripts
@@ -28,9 +28,12 @@ class SavedCache:
 class Entry(ABC):
     leg_name: str
     """The service's expression for the name of the matrix's current job."""
+    shard_number: str
+    """The same for the number of the current shard."""
 
     def __init__(self, basis: Basis, service: Service, group: Group, added: Additions) -> None:
-        self.group, self.added = group, added
+        # The project's last steps expect wheels, and a shard makes none.
+        self.group, self.added = group, replace(added, after=[]) if group.shard_count else added
         self._basis, self._ci = basis, basis.ci
         self._service, self._dialect = service, service.dialect
 
@@ -56,6 +59,12 @@ class Entry(ABC):
 
     @property
     def waits_for(self) -> list[str]:
+        if self.group.shards:
+            return [*self._must_succeed, self._service.key(self.group.shards)]
+        return self._must_succeed
+
+    @property
+    def _must_succeed(self) -> list[str]:
         if self._ci.paths and self.shape.stage != "publish":
             return [CHANGES_JOB, *self.needs]
         return self.needs
@@ -74,6 +83,26 @@ class Entry(ABC):
         # The publish job downloads every `<workflow>--*`, so its own artifact must not match that.
         separator = "-" if self.shape.stage == "publish" else "--"
         return self._basis.name + separator + self.name
+
+    @property
+    def shard_numbers(self) -> range:
+        """Return the numbers of the matrix's shards. There are none unless this is the entry for those."""
+        return range(1, self.group.shard_count + 1)
+
+    @property
+    def shard_artifacts(self) -> str:
+        """Return how the names of this build's shards' artifacts begin. No other job downloads them."""
+        return f"{self._basis.name}-shard-{self.name}--"
+
+    @property
+    def upload(self) -> str:
+        return self.shard_artifacts + self.shard_number if self.shard_numbers else self.artifact
+
+    @property
+    def title(self) -> str:
+        if self.shard_numbers:
+            return f"{self.name} shard {self.shard_number} of {self.group.shard_count}"
+        return self.name
 
     @property
     def download(self) -> str | None:
@@ -98,7 +127,13 @@ class Entry(ABC):
 
     @property
     def condition(self) -> str:
-        return self._dialect.all_of(list(self.conditions.values()))
+        return self._dialect.all_of([*self._despite_failed_shards(), *self.conditions.values()])
+
+    def _despite_failed_shards(self) -> list[str]:
+        """Return the terms that replace the service's own, by which any earlier failure skips a job."""
+        if not self.group.follows_shards:
+            return []
+        return [self._dialect.not_cancelled, *map(self._dialect.has_succeeded.format, self._must_succeed)]
 
     @property
     def fetch_depth(self) -> int:
@@ -157,6 +192,13 @@ class Entry(ABC):
         command = f"rocwheel run {job} -m {shell_word(self._basis.matrix_path)}"
         if self.needs:
             command += f' --from "{dialect.temporary}/artifacts"'
+        lines = [*self._script_start(), *choices]
+        if self.shard_numbers:
+            command += f' --shard "$SHARD/{self.group.shard_count}"'
+        if self.group.shards:
+            # Nothing is downloaded if all shards were lost.
+            lines.append(f'mkdir -p "{dialect.temporary}/shards"')
+            command += f' --from "{dialect.temporary}/shards"'
         if choices:
             command += ' "$@"'
-        return scripts.script([*self._script_start(), *choices, command], dialect)
+        return scripts.script([*lines, command], dialect)

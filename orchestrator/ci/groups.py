@@ -1,12 +1,12 @@
 """The plan's jobs as a workflow holds them: those that differ only in name are one entry with a matrix.
 
-A job that waits for a matrix waits for all of it. So a build with tests has an entry of its own.
+A job that waits for a matrix waits for all of it. So a build with tests or shards has an entry of its own.
 """
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.builders.traits import traits_of
 from orchestrator.ci.additions import Additions
@@ -64,6 +64,12 @@ class Group:
     needs: list[Names]
     toolchains: list[str]
     """The toolchains that its jobs download. Jobs with different toolchains can share an entry."""
+    shard_count: int = 0
+    """It is set for the entry of a build job's shards. Its `jobs` has just that build job."""
+    shards: Names | None = None
+    """The entry of this build job's shards."""
+    follows_shards: bool = False
+    """Whether it waits for shards, itself or through the jobs that it needs."""
 
 
 def groups_of(plan: Plan, ci: Ci, service: Service, additions: Mapping[JobKind, Additions]) -> list[Group]:
@@ -71,24 +77,33 @@ def groups_of(plan: Plan, ci: Ci, service: Service, additions: Mapping[JobKind, 
     awaited: set[str] = set()
     for test_job in plan.jobs_of("test"):
         awaited.update(test_job.needs)
+    shard_counts = {job.id: job.shared.shards for job in plan.jobs if isinstance(job, BuildJob)}
+    shard_counts = {job_id: count for job_id, count in shard_counts.items() if count > 1}
+    awaited.update(shard_counts)
     alike: dict[object, list[Job]] = {}
     for job in plan.jobs:
         group_key = job.id if job.id in awaited else shapes[job.id]
         alike.setdefault(group_key, []).append(job)
     members = dict(zip(_group_ids(alike.values()), alike.values(), strict=True))
-    _check_counts(plan, members, service)
+    _check_counts(plan, [*map(len, members.values()), *shard_counts.values()], service)
     job_ids = [job.id for job in plan.jobs]
-    names = names_of(dict.fromkeys([*job_ids, *members]))
+    names = names_of(dict.fromkeys([*job_ids, *members, *(f"shards-{each}" for each in shard_counts)]))
     group_of = {}
     for name, jobs in members.items():
         group_of.update({job.id: name for job in jobs})
-    groups = []
+    groups: list[Group] = []
     for name, jobs in members.items():
         job_names = [names[job.id] for job in jobs]
         needed_groups = dict.fromkeys(group_of[need] for need in jobs[0].needs)
         needs = [names[needed] for needed in needed_groups]
         toolchains = sorted({_toolchain(job) for job in jobs if isinstance(job, BuildJob)})
-        groups.append(Group(names[name], shapes[jobs[0].id], job_names, needs, toolchains))
+        group = Group(names[name], shapes[jobs[0].id], job_names, needs, toolchains)
+        if name in shard_counts:
+            groups.append(replace(group, names=names[f"shards-{name}"], shard_count=shard_counts[name]))
+            group = replace(group, shards=groups[-1].names, follows_shards=True)
+        elif any(earlier.follows_shards and earlier.names in needs for earlier in groups):
+            group = replace(group, follows_shards=True)
+        groups.append(group)
     return groups
 
 
@@ -208,11 +223,11 @@ def _time_limits(job: Job, machine: Machine, ci: Ci, service: Service) -> tuple[
     return limit, limit - SPARE_MINUTES
 
 
-def _check_counts(plan: Plan, members: Mapping[str, list[Job]], service: Service) -> None:
-    count, holder = service.counted_jobs([len(jobs) for jobs in members.values()], plan.ci or Ci())
+def _check_counts(plan: Plan, group_sizes: list[int], service: Service) -> None:
+    count, holder = service.counted_jobs(group_sizes, plan.ci or Ci())
     if count > MAX_JOBS:
         raise InputError(
             f"{plan.file} needs {count:,} jobs in {holder}, and {service.dialect.title} allows {MAX_JOBS}.",
-            "Split the matrix into several files, test fewer cells with `test.when`, "
+            "Split the matrix into several files, test fewer cells with `test.when`, lower `build.shards`, "
             "or name only the service that you use under `ci`.",
         )

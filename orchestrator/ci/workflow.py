@@ -96,7 +96,8 @@ class Workflow(ABC, Generic[E]):
             needs.append(CHANGES_JOB)
             expressions["RESULT_CHANGES"] = self.dialect.result_of.format(CHANGES_JOB)
             checks[CHANGES_JOB] = ["RESULT_CHANGES"]
-        for job in jobs:
+        # A shard that fails costs only time.
+        for job in [job for job in jobs if not job.shard_numbers]:
             result = f"RESULT_{job.group.names.variable}"
             needs.append(job.key)
             expressions |= job.conditions

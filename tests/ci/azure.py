@@ -26,6 +26,7 @@ _FUNCTIONS = {
     "ne_": lambda first, second: first.lower() != second.lower(),
     "startsWith_": lambda text, start: text.lower().startswith(start.lower()),
     "always_": lambda: True,
+    "canceled_": lambda: False,
     "succeededOrFailed_": lambda: True,
 }
 
@@ -104,12 +105,13 @@ class _Run:
         for job in jobs:
             name = job.get("job") or job["deployment"]
             needed = {need: done[need] for need in job.get("dependsOn", [])}
-            succeeded = all(each["result"] == "Succeeded" for each in needed.values())
+            succeeded = all(each["result"].startswith("Succeeded") for each in needed.values())
             done[name] = {"result": "Skipped", "outputs": defaultdict(str)}
             if _evaluate(job.get("condition", "succeeded()"), self.variables, succeeded, needed):
                 passed = self._job(name, job, needed, done[name]["outputs"])
-                done[name]["result"] = "Succeeded" if passed else "Failed"
-                self.outcome.passed &= passed
+                failure = "SucceededWithIssues" if job.get("continueOnError") == "true" else "Failed"
+                done[name]["result"] = "Succeeded" if passed else failure
+                self.outcome.passed &= done[name]["result"] != "Failed"
 
     def _job(self, name, job, needed, outputs):
         variables, secrets = dict(self.variables), dict(self.secrets)

@@ -43,7 +43,7 @@ _ACTIONS = {
         """
         mkdir -p "$IN_PATH"
         if [ -n "$IN_NAME" ]; then cp -r "$STORE/$IN_NAME/." "$IN_PATH"
-        else cp -r "$STORE"/$IN_PATTERN "$IN_PATH"; fi
+        elif compgen -G "$STORE/$IN_PATTERN"; then cp -r "$STORE"/$IN_PATTERN "$IN_PATH"; fi
         """,
     ),
 }

@@ -65,6 +65,7 @@ VARIANTS = {
     "approved": (PUBLISHED, EVERY_SETTING + "        environment: release\n"),
     "included": (PUBLISHED, EVERY_SETTING + "      includable: true\n"),
     "both": (PUBLISHED, EVERY_SETTING + "        environment: release\n      includable: true\n"),
+    "sharded": (PUBLISHED, EVERY_SETTING.replace("build: {pass-env", "build: {shards: 3, pass-env")),
     "imaged": (TESTED, "publish: {pypi: true}\nci: {branches: release/*, paths: src}"),
     "released": (TESTED, "publish: {github: true}"),
     "registry": (TESTED, "images: {registry: ghcr.io/owner/builders, push: ci}"),

@@ -16,9 +16,13 @@ _LATER_ATTEMPT = "again???.???-"
 
 class AzureEntry(Entry):
     leg_name = "$(JOB)"
+    shard_number = "$(SHARD)"
 
     @property
     def condition(self) -> str:
+        # The publish job's condition may be that of a stage, which cannot name jobs.
+        if self.group.follows_shards and self.shape.stage != "publish":
+            return super().condition
         if not self.conditions:
             return ""
         return self._dialect.all_of(["succeeded()", *self.conditions.values()])

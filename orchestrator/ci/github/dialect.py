@@ -38,6 +38,8 @@ DIALECT = Dialect(
     ref_starts_with="startsWith(github.ref, '{}')",
     value_of="${{{{ {} }}}}",
     result_of="needs.{}.result",
+    has_succeeded="needs.{}.result == 'success'",
+    not_cancelled="cancelled() == false",
     has_relevant_changes="needs.changes.outputs.relevant != 'false'",
     preamble=(),
     temporary="$RUNNER_TEMP",

@@ -21,6 +21,7 @@ def _skips_schedules_in_forks(ci: Ci) -> bool:
 
 class GitHubEntry(Entry):
     leg_name = "${{ matrix.job }}"
+    shard_number = "${{ matrix.shard }}"
 
     @property
     def conditions(self) -> dict[str, str]:
@@ -81,6 +82,8 @@ class GitHubEntry(Entry):
     def _own_env(self) -> Iterator[tuple[str, str]]:
         if self.legs:
             yield "JOB", self.name
+        if self.shard_numbers:
+            yield "SHARD", self.shard_number
         if self.is_asked_whether_to_publish:
             yield "ASKED", "${{ inputs.publish }}"
         if self._releases_with_own_token:
