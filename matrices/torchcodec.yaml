@@ -3,7 +3,7 @@
 # Not run: torchcodec itself, PyTorch's image and nightly index, the conda packages, S3, and any GPU.
 matrix:
   python: ["3.10", "3.11", "3.12", "3.13"]
-  rocm: ["7.2", "7.14"] # PyTorch keeps nightlies of its latest two
+  rocm: ["7.14", "10.0"] # PyTorch keeps nightlies of its latest two
 
 gpu-targets: none # it calls rocJPEG, and has no kernels
 builder: {image: "pytorch/manylinux2_28-builder:rocm{rocm}"}
@@ -32,7 +32,7 @@ smoke: {imports: []} # it cannot be imported without FFmpeg
 # Every test job checks that torch is a HIP build that sees a GPU, and that the checkout does not shadow the wheel.
 # It runs in a runtime image, where the builder cannot hide a missing library. That image has rocJPEG.
 test:
-  when: {python: "3.10", rocm: "7.2"}
+  when: {python: "3.10", rocm: "7.14"}
   matrix: {ffmpeg: 7}
   runner: linux.rocm.gpu.gfx950.1
   gpu-target: gfx950 # MI350

@@ -23,7 +23,7 @@ from orchestrator.inputs.pyproject import BuildSystem, read_build_system, static
 from orchestrator.inputs.source import Source
 from orchestrator.matrix.plan import BuildJob, Cell, Plan
 from orchestrator.python.requirements import Requirements
-from orchestrator.python.torch.choice import torch_mounts, with_torch
+from orchestrator.python.torch.choice import tools_for_torch, torch_mounts, with_torch
 from orchestrator.sandbox.network import wheel_folders
 from orchestrator.support.errors import InputError
 from orchestrator.support.parallel import parallel_map
@@ -131,7 +131,7 @@ class BuildTools:
         declared: tuple[str, ...] = ()
         if system and settings.gets_declared_requirements:
             declared = system.requires
-        listed = (*with_torch(declared, settings.torch), *settings.requires)
+        listed = (*with_torch(declared, settings.torch), *tools_for_torch(cell), *settings.requires)
         builder = self._toolchain.builder_identity
         deciding = (cell.python, builder, settings.variables.index_deciders, settings.torch.source)
         return Requirements.of(

@@ -137,12 +137,24 @@ class Installer:
         self.shell.log.write(fetched.stdout.encode())
         self._raise_if_refused(fetched.stdout)
         status = self._status_of([*arguments, "--offline"])
-        if status and fetched.returncode:
+        if status and fetched.returncode and self.index and not self.has_network:
+            status = self._with_network()._status_of(arguments)
+        elif status and fetched.returncode:
             # The offline run only says that a package is not cached. The host's run says why.
             self.shell.log.begin("what uv said on the host")
             self.shell.log.write(fetched.stdout.encode())
         if status:
             raise self._failure(what, status)
+
+    def _with_network(self) -> "Installer":
+        """Return an installer in a second sandbox, which has the same folders and the host's network.
+
+        AMD publishes `rocm`, which its torch needs, only as a source archive, and the host builds none.
+        """
+        spec, context = self.shell.sandbox.spec, self.environment.context
+        spec = replace(spec, container=spec.container.model_copy(update={"network": "host"}))
+        sandbox = context.cleanup.enter_context(context.engine.open(spec))
+        return replace(self, shell=replace(self.shell, sandbox=sandbox))
 
     def _status_of(self, arguments: Sequence[Word], also_to: Output | None = None) -> int:
         shell = replace(self.shell, env=self._with_index(self.shell.env))

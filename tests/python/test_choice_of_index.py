@@ -11,7 +11,7 @@ import pytest
 from orchestrator.builders.pythons import python_prefix
 from orchestrator.cache import Cache
 from orchestrator.matrix.loading import load_plan
-from orchestrator.python.torch.choice import torch_source
+from orchestrator.python.torch.choice import tools_for_torch, torch_source
 from tests.python.indexes import Index, add_needless_zip64_record, torch_files, write_wheel
 from tests.support.projects import PYTHON, TINY, Project
 from tests.support.tools import environment
@@ -93,6 +93,13 @@ def test_the_default_index_follows_the_cell(tiny, axis, torch, path):
     )
 
 
+@pytest.mark.parametrize(("builder", "tools"), [("manylinux", ("ninja",)), ("portable", ())])
+def test_torch_gets_ninja_where_the_builder_has_none(tiny, builder, tools):
+    for torch, expected in ((True, tools), (False, ())):
+        [cell] = load_plan(tiny.matrix(torch=torch, builder=builder).folder / "rocwheel.yaml").cells
+        assert tools_for_torch(cell) == expected
+
+
 def test_torch_and_its_own_come_from_its_index_in_build_smoke_and_test(tiny, amd, pypi, engine):
     tiny.write(
         {
@@ -142,7 +149,10 @@ def test_a_nightly_from_a_folder_of_wheels_with_no_pin(tiny, amd, docker_client)
     assert not any(line.startswith("Requires-Dist") for line in metadata(tiny))
 
 
-def test_amds_rocm_package_is_built_from_its_source_archive(tiny, amd, pypi):
+@pytest.mark.parametrize(
+    ("engine", "container"), [("none", {}), ("docker", {"network": "none"})], indirect=["engine"]
+)
+def test_amds_rocm_package_is_built_from_its_source_archive(tiny, amd, pypi, engine, container):
     """It is published as an sdist, whose backend the same index holds."""
     [wheel] = (amd.folder / "rocm").glob("*.whl")
     backend = f"import shutil\nNAME = {wheel.name!r}\n"
@@ -155,7 +165,7 @@ def test_amds_rocm_package_is_built_from_its_source_archive(tiny, amd, pypi):
     shutil.move(wheel, source.folder)
     shutil.make_archive(wheel.with_name("rocm-6.3.0"), "gztar", source.folder.parent, source.folder.name)
 
-    tiny.matrix(torch={"index": amd.url}).build()
+    tiny.matrix(torch={"index": amd.url}, build={"container": container}).build(engine=engine)
 
     assert "rocm_sdk_libraries==6.3.0" in built_with(tiny)["torch"]["packages"]
     assert pypi.downloaded == {"sympy"}

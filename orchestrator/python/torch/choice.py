@@ -68,6 +68,13 @@ def with_torch(declared: Sequence[str], torch: CellTorch) -> tuple[str, ...]:
     return (f"torch{settings.version or ''}", *declared)
 
 
+def tools_for_torch(cell: Cell) -> tuple[str, ...]:
+    """Return what else to install. PyPA's image lacks Ninja, so torch would compile one file at a time."""
+    if cell.settings.torch and cell.settings.builder.name == "manylinux":
+        return ("ninja",)
+    return ()
+
+
 def torch_mounts(context: JobContext, cells: Iterable[Cell]) -> list[Mount]:
     """Return a mount for each folder of wheels that these cells take torch from."""
     mounts: dict[Path, Mount] = {}
