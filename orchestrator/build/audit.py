@@ -27,7 +27,8 @@ def audit_wheel(inputs: AuditInputs, work: Work) -> dict[str, Any]:
     from orchestrator.wheel import audit
     from orchestrator.wheel.show import finding_texts
 
-    policy = replace(inputs.policy, native_sources=inputs.compiled.value.native_sources)
+    facts = inputs.compiled.value
+    policy = replace(inputs.policy, native_sources=facts.native_sources, prebuilt=facts.prebuilt)
     scratch = None
     if inputs.cuda_workspace:
         tools = inputs.cuda_workspace.wheel_tools()
@@ -37,7 +38,7 @@ def audit_wheel(inputs: AuditInputs, work: Work) -> dict[str, Any]:
             report = audit.audit_wheel(wheel_in(inputs.wheel), policy, scratch)
         except InputError as failure:
             raise WorkError(failure.cause, failure.hint) from None
-        if unused_hip := inputs.compiled.value.unused_hip:
+        if unused_hip := facts.unused_hip:
             report = with_finding(report, unused_hip, policy)
         if not report.ok:
             hint = "Fix the build. If a finding is wrong for this project, list it under `audit.waive`."

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from orchestrator.build.launcher.compile_log import read_compiles
+from orchestrator.build.prebuilt import prebuilt_members
 from orchestrator.build.unused_hip import UnusedHip, find_unused_hip
 from orchestrator.build.workspace import Workspace
 from orchestrator.cache.steps import Result, Work
@@ -34,6 +35,8 @@ class BuildFacts:
     dependency_libraries: tuple[str, ...]
     """The libraries of the packages that the wheel requires, from site-packages."""
     unused_hip: UnusedHip | None
+    prebuilt: tuple[str, ...]
+    """The members that hold native code which the build has not compiled."""
 
 
 def compile_wheel(inputs: CompileInputs, work: Work) -> BuildFacts:
@@ -43,7 +46,8 @@ def compile_wheel(inputs: CompileInputs, work: Work) -> BuildFacts:
     shutil.copyfile(wheel, work.folder / wheel.name)
     workspace.keep_artifacts(workspace.settings.artifacts, work.folder / ARTIFACTS)
     workspace.forbid_reuse_if_not_contained(work)
-    native_sources = {step.source for step in read_compiles(workspace.folder) if step.native}
+    steps = read_compiles(workspace.folder)
+    native_sources = {step.source for step in steps if step.native}
     settings, unused_hip = workspace.settings, None
     if settings.accelerator == "rocm":
         unused_hip = find_unused_hip(wheel, workspace.sources.source, is_hipified=bool(settings.hipify))
@@ -52,6 +56,7 @@ def compile_wheel(inputs: CompileInputs, work: Work) -> BuildFacts:
         native_sources=tuple(sorted(native_sources)),
         dependency_libraries=_dependency_libraries(wheel, workspace.prepare().venv.site_packages),
         unused_hip=unused_hip,
+        prebuilt=prebuilt_members(wheel, steps, workspace),
     )
 
 

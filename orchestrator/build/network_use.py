@@ -18,6 +18,11 @@ def network_watcher(environment: JobEnvironment, folder: Path) -> list[Word]:
     return [*environment.tools.module("inside.connections"), folder / _NOTE]
 
 
+def has_used_the_network(folder: Path) -> bool:
+    note = folder / _NOTE
+    return note.exists() and note.stat().st_size > 0
+
+
 def forbid_reuse_if_network_was_used(work: Work, *folders: Path) -> None:
     for folder in folders:
         if (folder / _NOTE).exists():

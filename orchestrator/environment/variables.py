@@ -87,8 +87,10 @@ def with_targets(shell: Shell, accelerator: str, targets: Sequence[str], folder:
             ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "AMDGPU_TARGETS"), ";".join(targets)
         )
         files.write_text(folder / "targets.lst", "".join(f"{processor(target)}\n" for target in targets))
-        others = dict.fromkeys(("PYTORCH_ROCM_ARCH", "GPU_ARCHS", "HIP_ARCHITECTURES"), ";".join(targets))
-        others |= {"HCC_AMDGPU_TARGET": ",".join(targets), "ROCM_TARGET_LST": folder / "targets.lst"}
+        others = dict.fromkeys(("PYTORCH_ROCM_ARCH", "GPU_ARCHS"), ";".join(targets))
+        # Projects put these after `--offload-arch=` as they are, often in a command that a shell runs.
+        others |= dict.fromkeys(("HIP_ARCHITECTURES", "HCC_AMDGPU_TARGET"), ",".join(targets))
+        others["ROCM_TARGET_LST"] = folder / "targets.lst"
     # FORCE_CUDA keeps a setup.py from dropping its kernels on a machine without a GPU, for ROCm too.
     shell = shell.with_env({**for_cmake, **others, "FORCE_CUDA": "1"})
     return with_cmake_arguments(shell, [f"-D{name}={value}" for name, value in for_cmake.items()])

@@ -18,6 +18,7 @@ from orchestrator.wheel.checks.libraries import (
     check_libraries,
     check_modes,
     check_native_cpu,
+    check_prebuilt,
     check_windows_files,
 )
 from orchestrator.wheel.checks.math_libraries import check_math_libraries
@@ -70,6 +71,7 @@ def audit_wheel(wheel: Path, policy: AuditPolicy, scratch: Path | None = None) -
     findings += check_label(host, label)
     for binary in binaries:
         findings += check_damage(binary)
+    findings += check_prebuilt(policy.prebuilt)
     findings += check_native_cpu(wheel.name, policy.native_sources)
     findings.sort(key=lambda finding: (CODES.index(finding.code), finding.path))
     return WheelReport(

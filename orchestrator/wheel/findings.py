@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 CODES = (
+    "prebuilt",
     "no-device-code",
     "missing-target",
     "missing-kernel",

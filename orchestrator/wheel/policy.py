@@ -10,7 +10,8 @@ from orchestrator.wheel.tools import Tools
 class AuditPolicy:
     """`provided` are globs of the sonames that were left out on purpose.
 
-    `native_sources` were compiled for the build machine's own CPU, which only the build can know.
+    `native_sources` were compiled for the build machine's own CPU, and the members in `prebuilt` were not
+    compiled at all. Only the build can know those.
     """
 
     gpu_targets: tuple[str, ...] = ()
@@ -20,3 +21,4 @@ class AuditPolicy:
     waivers: tuple[Waiver, ...] = ()
     cuobjdump: Tools | None = None
     native_sources: tuple[str, ...] = ()
+    prebuilt: tuple[str, ...] = ()

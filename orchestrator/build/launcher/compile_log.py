@@ -20,6 +20,8 @@ class CompileStep(BaseModel):
     reason: str
     """Why the step cannot be cached."""
     native: bool
+    for_gpu: bool
+    """The command is for HIP or CUDA, or names an AMD GPU."""
     name: str
     """Tells this compile from others in each build. It is empty if no shard would take the compile."""
 

@@ -131,6 +131,18 @@ def check_native_cpu(wheel_name: str, sources: Sequence[str]) -> Iterator[Findin
         )
 
 
+def check_prebuilt(members: Sequence[str]) -> Iterator[Finding]:
+    for path in members:
+        yield Finding(
+            "prebuilt",
+            path,
+            "holds native code that this build never compiled, so the backend has probably downloaded a "
+            "prebuilt wheel",
+            "Set the project's variable for a real build in `build.env`; it often ends in FORCE_BUILD. "
+            "Waive this if the project ships the file on purpose.",
+        )
+
+
 def check_vendored(path: str, elf: Elf, host: Host) -> Iterator[Finding]:
     names = [name for name in (posixpath.basename(path), elf.linkage.soname) if name]
     fix = (

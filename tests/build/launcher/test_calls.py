@@ -18,7 +18,14 @@ def test_a_compile_is_written_down(cell):
     assert step.pop("seconds") > 0
     assert step.pop("call")
     assert step.pop("name")
-    assert step == {"source": 'sub/"ü".c', "target": "", "cache": "", "reason": IS_OFF, "native": True}
+    assert step == {
+        "source": 'sub/"ü".c',
+        "target": "",
+        "cache": "",
+        "reason": IS_OFF,
+        "native": True,
+        "for_gpu": False,
+    }
 
 
 def test_only_calls_that_compile_are_written_down(cell):

@@ -10,7 +10,7 @@ from orchestrator.build.shards.times import balance, read_times, times_of
 
 
 def step(name, target, seconds, cache):
-    fields = {"call": name, "source": name, "reason": "", "native": False}
+    fields = {"call": name, "source": name, "reason": "", "native": False, "for_gpu": True}
     return CompileStep(**fields, name=name, target=target, seconds=seconds, cache=cache)
 
 

@@ -20,7 +20,7 @@ def outcomes(*steps):
             "native": False,
             "name": call,
         }
-        compiles.append(CompileStep(**fields, cache="" if reason else "miss", reason=reason))
+        compiles.append(CompileStep(**fields, for_gpu=True, cache="" if reason else "miss", reason=reason))
     return [Outcome(None, compiles=compiles)]
 
 

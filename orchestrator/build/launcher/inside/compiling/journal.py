@@ -26,6 +26,11 @@ def is_native(command: Command) -> bool:
     return False
 
 
+def is_for_gpu(command: Command) -> bool:
+    is_hip = any(source.language in ("hip", "cuda") for source in command.sources)
+    return is_hip or any("gfx" in word or "amdgcn" in word for word in command.starting_with("-"))
+
+
 class Outcome:
     def __init__(self, status: int, cache: str = "", reason: str = "") -> None:
         self.status = status
@@ -58,10 +63,12 @@ class Journal:
         for source in self._command.sources:
             name = (within_cell(source.text) or source.text).removeprefix("src/")
             native = str(is_native(self._command)).lower()
+            for_gpu = str(is_for_gpu(self._command)).lower()
             lines += (
                 f'{{"call": "{self._call}", "source": {_json_text(name)}, "target": {_json_text(target)}, '
                 f'"seconds": {seconds / len(self._command.sources):.3f}, "cache": "{outcome.cache}", '
-                f'"reason": {_json_text(outcome.reason)}, "native": {native}, "name": "{self._name}"}}\n'
+                f'"reason": {_json_text(outcome.reason)}, "native": {native}, '
+                f'"for_gpu": {for_gpu}, "name": "{self._name}"}}\n'
             )
         # One write to a file in append mode, so that lines of different compilers do not mix.
         with open(path, "ab", buffering=0) as stream:
