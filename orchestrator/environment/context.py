@@ -36,6 +36,8 @@ class JobContext:
     """Closes what the job has opened, when it ends."""
     network_settings: Mapping[str, str] = field(default_factory=caller_settings)
     """The caller's proxy and index settings, read once when the job starts."""
+    log_suffix: str = ""
+    """Keeps apart the logs of shards that run at once with one output folder."""
 
     def __post_init__(self) -> None:
         self._logs: dict[str, Log] = {}
@@ -53,7 +55,7 @@ class JobContext:
         return self.cleanup.enter_context(self.cache.scratch())
 
     def log(self, name: str) -> Log:
-        return self._logs.setdefault(name, Log(self.wheelhouse.logs / f"{file_name(name)}.log"))
+        return self._logs.setdefault(name, Log(self.wheelhouse.logs / f"{file_name(name)}{self.log_suffix}.log"))
 
     def _open_steps(self) -> Steps:
         if self.engine.is_sealed and not self.no_cache:

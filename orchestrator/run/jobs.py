@@ -248,6 +248,7 @@ class _Run:
 
     @contextmanager
     def _context(self, job: Job, builder: Builder, minutes: float) -> Iterator[JobContext]:
+        shard = self._options.shard
         with Cache() as cache, ExitStack() as cleanup:
             yield JobContext(
                 paths=self._plan,
@@ -262,4 +263,5 @@ class _Run:
                 capacity=self._capacity,
                 compiler_slots=self._slots_folder,
                 cleanup=cleanup,
+                log_suffix=f"-shard-{shard.number}" if shard else "",
             )

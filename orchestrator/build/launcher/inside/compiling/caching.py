@@ -9,7 +9,7 @@ from .digests import digest_of, file_digest
 from .inputs import Inputs
 from .jobs import FOR_THE_DEPENDENCY_FILE, LABELS, Job
 from .journal import Outcome
-from .paths import as_mapped, within_cell, without_own_paths
+from .paths import as_mapped, machine_folders, within_cell, without_own_paths
 from .processes import Output, script_of
 from .tools import tool_files
 
@@ -82,6 +82,8 @@ class Step:
             [_effect_of_prefix_maps(job, headers) for job in jobs],
             # The name of a folder outside the cell is not mapped away.
             within_cell(os.getcwd()) is not None or os.getcwd(),
+            # Without a container, a path outside the mapped folders may be another file.
+            bool(machine_folders()),
             self._bundle and file_digest(self._bundle),
             as_mapped(os.fsencode(self._warnings)),
         )
