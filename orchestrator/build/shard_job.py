@@ -50,9 +50,7 @@ def build_shard(job: BuildJob, shard: Shard, tools: BuildTools, compiles: list[C
         )
         path = archive_path(tools.context.wheelhouse.root, job.id, shard.number, shard.count)
         pack(path, report, tools.exchange.contents(folder))
-        console.result(
-            f"Shard {shard} of {job.id} has {report.compiles} compiles, in {os.path.relpath(path)}"
-        )
+        console.result(f"Shard {shard} of {job.id} is in {os.path.relpath(path)}")
 
 
 def _is_served_by_an_older_python(cell: Cell, wheels: dict[Cell, Path]) -> bool:

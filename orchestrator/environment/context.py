@@ -55,7 +55,9 @@ class JobContext:
         return self.cleanup.enter_context(self.cache.scratch())
 
     def log(self, name: str) -> Log:
-        return self._logs.setdefault(name, Log(self.wheelhouse.logs / f"{file_name(name)}{self.log_suffix}.log"))
+        return self._logs.setdefault(
+            name, Log(self.wheelhouse.logs / f"{file_name(name)}{self.log_suffix}.log")
+        )
 
     def _open_steps(self) -> Steps:
         if self.engine.is_sealed and not self.no_cache:
