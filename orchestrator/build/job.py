@@ -59,7 +59,6 @@ def build_cell(cell: Cell, maker: Cell, tools: BuildTools) -> CheckedWheel:
     cached = tools.context.steps.cached
     build = compile_inputs(maker, tools)
     compiled = cached(compile_wheel, build, maker.id)
-    tools.exchange.refuse_placeholders(wheel_in(compiled))
     built_with = compiled.value.built_with
     tools.workspaces[cell].latest_wheel = wheel_in(compiled)
 

@@ -93,11 +93,11 @@ class BuildSandbox:
         self.sources = sources
         self.settings = settings
         self.cells = cells
+        self.exchange = exchange
         self.start = Once(self._start)
         self.ready_since = 0
         """A time mark from when it had started and `setup` had ended."""
         self._log = log
-        self._exchange = exchange
 
     def identity(self) -> object:
         return {"sources": self.sources, "toolchain": self.toolchain, "sandbox": self.settings}
@@ -111,7 +111,7 @@ class BuildSandbox:
         may_fetch = not (builder.traits.is_this_machine and is_offline(context.network_settings))
         ccache = ccache_prefix(context.cache, may_fetch=may_fetch)
         objects = compiler_cache.objects_folder(context)
-        notes = self._exchange.notes()
+        notes = self.exchange.notes()
         mounts = self._own_mounts(ccache, objects, notes)
         spec = EnvironmentSpec(settings.container, self.toolchain.conda, mounts, name=settings.name)
         with console.step(f"start {builder.name} ({context.engine.name} engine)"):
@@ -134,8 +134,8 @@ class BuildSandbox:
         mounts.append(Mount(objects, "/rocwheel/objects", writable=True))
         mounts.append(Mount(notes, "/rocwheel/notes", writable=True))
         mounts.append(Mount(self.context.compiler_slots, "/rocwheel/slots", writable=True))
-        if self._exchange.is_used:
-            mounts.append(Mount(self._exchange.folder(), "/rocwheel/shards", writable=True))
+        if self.exchange.is_used:
+            mounts.append(Mount(self.exchange.folder(), "/rocwheel/shards", writable=True))
         if ccache:
             mounts.append(Mount(ccache, "/rocwheel/ccache"))
         return tuple(mounts)
@@ -149,8 +149,8 @@ class BuildSandbox:
         shell = compiler_cache.with_launchers(shell, environment)
         shell = compiler_cache.with_relative_run_paths(shell)
         shell = shell.with_env({"ROCWHEEL_SLOTS": self.context.compiler_slots, "ROCWHEEL_NOTES": notes})
-        if self._exchange.is_used:
-            shell = shell.with_env({"ROCWHEEL_SHARD_FOLDER": self._exchange.folder()})
+        if self.exchange.is_used:
+            shell = shell.with_env({"ROCWHEEL_SHARD_FOLDER": self.exchange.folder()})
         if split := os.environ.get("ROCWHEEL_SPLIT_TARGETS"):
             shell = shell.with_env({"ROCWHEEL_SPLIT_TARGETS": split})
         if ccache:

@@ -232,7 +232,9 @@ class Workspace:
                 self.install_for_backend()
                 build_with_backend(prepared.venv, shell, settings, out, through)
             check_after_build(prepared.venv, settings.torch, prepared.torch, self.cell_id)
-            return only_wheel(out, f"The build of {self.cell_id}")
+            wheel = only_wheel(out, f"The build of {self.cell_id}")
+            self._sandbox.exchange.refuse_placeholders(wheel)
+            return wheel
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:
