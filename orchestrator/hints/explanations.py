@@ -17,7 +17,7 @@ _KNOWN: dict[str, str | Advice] = {
     r"No space left on device": (
         "The disk is full. `rocwheel clean` frees the caches; ROCWHEEL_CACHE_DIR moves them."
     ),
-    r"unable to execute command: Killed|Killed signal terminated|code=137|Error 137|\d Killed ": _KILLED,
+    r"(?:command|signal): Killed|Killed signal terminated|code=137|Error 137|\d Killed ": _KILLED,
     r"(?:invalid target ID|unsupported HIP gpu architecture):? '?([\w:+-]+)": (
         "This compiler does not know the target {0}. Drop it, or use a newer ROCm."
     ),

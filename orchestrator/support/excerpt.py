@@ -16,10 +16,13 @@ _LAST_LINES_SHOWN = 8
 _FIRST_LINES_SHOWN = _LINES_SHOWN - _LAST_LINES_SHOWN
 _LEAD_IN_LINES = 4
 _LONGEST_SHOWN = 300
-_ERROR_OF_CONFIGURING = re.compile(r"CMake Error|\S*meson\.build:\d+:\d+: ERROR")
+# No build goes on after these: CMake's or Meson's own error, and clang's report that it was killed.
+_CERTAIN_CAUSE = re.compile(
+    r"CMake Error|\S*meson\.build:\d+:\d+: ERROR|\S+: error: unable to execute command"
+)
 # An error of a compiler, a linker or a build tool.
 _REAL_ERROR = re.compile(
-    rf"{_ERROR_OF_CONFIGURING.pattern}"
+    rf"{_CERTAIN_CAUSE.pattern}"
     r"|[^|\s][^|]{0,500}?: (?:fatal error|error): "
     r"|[^|]{0,500}?: undefined reference to "
     r"|\S*\bld(?:\.\w+)?: (?!warning|.*: in function )"
@@ -32,8 +35,8 @@ _PART_OF_A_MESSAGE = re.compile(
     r"|\S+:\d+[:,]|\S+: (?:[Ii]n |At |warning: |note: )|.*: in function |\d+ warnings? generated"
 )
 _END_OF_MESSAGES = re.compile(
-    r".*\berrors? generated\b|compilation terminated|collect2: error: ld |\S+: error: [\w -]+ command failed"
-    r"|cc1\w*: \w+ warnings being treated as errors"
+    r".*\berrors? (?:generated|detected)\b|compilation terminated|collect2: error: ld "
+    r"|\S+: error: [\w -]+ command failed|cc1\w*: \w+ warnings being treated as errors"
 )
 # How a project's own script reports that the compiler has failed.
 _EXCEPTION_OF_FAILURE = re.compile(r"AssertionError$|[\w.]*(?:Error|Exception): .*(?i:fail|compil)")
@@ -124,7 +127,7 @@ class Excerpt:
         if is_error and self._is_new_error(line):
             self._pass_error()
             lines = [*self._lead_in(), line]
-            is_cause = bool(_ERROR_OF_CONFIGURING.match(line))
+            is_cause = bool(_CERTAIN_CAUSE.match(line))
             self._error = _Error(self._count + 1 - len(lines), lines, [line], is_cause=is_cause)
         elif latest := self._error or self._suspect:
             latest.follow(line, is_error=is_error)
@@ -162,6 +165,8 @@ class Excerpt:
     def _is_new_error(self, line: str) -> bool:
         if self._error is None:
             return True
+        if REPORT_OF_FAILURE.match(line):
+            return False
         is_only_a_report = self._error.is_cause and not re.match(r"\S+:\d|\S*\bld\b|CMake", line)
         return not (self._is_stopping or is_only_a_report or self._error.is_continued_by(line))
 
@@ -173,10 +178,14 @@ class Excerpt:
     def _follow_ninja(self, line: str) -> None:
         """Find the cause in the first job that fails. Ninja prints its whole output after `FAILED:`."""
         if self._start_of_failed_job is not None and _END_OF_NINJAS_JOB.match(line):
-            if not self._error or not (self._error.is_cause or self._error.is_at_the_end):
-                self._pass_error()
-                lines = self._last(min(self._count - self._start_of_failed_job, _FIRST_LINES_SHOWN))
-                self._error = _Error(self._count - len(lines), lines, last_words(lines), has_all_words=True)
+            job = self._last(self._count - self._start_of_failed_job)
+            # The job's first line has its exit status.
+            words = [*last_words(job), job[0]]
+            if self._error is None:
+                lines = job[-_FIRST_LINES_SHOWN:]
+                self._error = _Error(self._count - len(lines), lines, words, has_all_words=True)
+            elif not (self._error.is_cause or self._error.is_at_the_end):
+                self._error.words = words
             self._error.is_cause = self._is_stopping = True
             self._start_of_failed_job = None
         if line.startswith("FAILED: ") and not self._is_stopping:

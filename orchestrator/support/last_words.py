@@ -7,6 +7,8 @@ _REPORT_OF_MAKE = re.compile(r"\S*make(?:\[\d+\])?: (?:\*\*\* (?:\[|Waiting)|Lea
 REPORT_OF_FAILURE = re.compile(
     r"\S*make(?:\[\d+\])?: \*\*\* (?:\[|Waiting)|ninja: build stopped|\*\*\* CMake |failed to execute:"
     r"|error: command .* failed with|[\w.]*(?:CalledProcess|Compile|Link|Exec)Error\b"
+    # FindHIP compiles each source through a script of this name.
+    r"|CMake Error at \S*_generated_"
 )
 """A line that says that a command has failed, and not why."""
 _AROUND_A_REPORT = re.compile(r"\s*$|During handling |The above exception ")

@@ -95,6 +95,11 @@ SURROUNDINGS = {
         OTHER_ERROR,
         MAKE_FAILS,
     ],
+    "FindHIP's script": [
+        ERROR,
+        "1 error generated.",
+        "CMake Error at k_generated_a.cu.o.cmake:200 (message):",
+    ],
     "a backend's last words": [ERROR, MAKE_FAILS, *["cleaning up"] * 500, "backend: error: it failed"],
     "a script's own exception": [ERROR, "Traceback (most recent call last):", "RuntimeError: hipcc failed"],
 }
@@ -131,7 +136,7 @@ def test_a_job_of_ninja_that_is_no_compiler_ends_with_its_cause(log_of):
         NINJA_STOPS,
     )
     assert "The table is empty." in log.tail()
-    assert log.cause() == "The table is empty."
+    assert log.cause() == "The table is empty.\nFAILED: table.c"
 
 
 def test_an_exceptions_whole_message_is_the_cause(log_of):

@@ -33,6 +33,11 @@ def cmake(body, languages="NONE"):
 FAULTS = {
     "disk is full": ("", "echo text > /dev/full"),
     "killed, most likely for memory": ("", "printf 'all:\\n\\tsh -c \"exit 137\"' | make -f -"),
+    "Lower ROCWHEEL_JOBS": ("", "printf 'rule r\\n command = exit 137\\nbuild a: r\\n' > build.ninja; ninja"),
+    "hipsparse to `rocm-libraries`": (
+        "#include <hipsparse/hipsparse.h>",
+        cmake("add_library(a a.cpp)", "CXX") + " -GNinja && cmake --build build",
+    ),
     "target gfx950": ("", "hipcc -nogpuinc --offload-arch=gfx950 -c a.cpp"),
     "asks this machine's GPU": ("", "hipcc -nogpuinc --offload-arch=native -c a.cpp"),
     "finds no ROCm": ("", "clang++ --rocm-path=. -x hip --offload-arch=gfx942 -c a.cpp"),
