@@ -139,7 +139,7 @@ def test_build_paths(lab, check, entry):
 
 
 def test_a_build_path_among_run_paths_that_work_is_a_warning(lab, check):
-    library = lab.library("-Wl,-rpath,$ORIGIN/../_rocm_sdk_core/lib:/home/me/build")
+    library = lab.library("-Wl,-rpath,$ORIGIN/../_rocm_sdk_core/lib:/home/me/build:bazel-out/lib")
     assert found(check(library)) == [("build-path", "warning", LIBRARY)]
 
 

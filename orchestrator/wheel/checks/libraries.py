@@ -184,15 +184,15 @@ def _check_run_path(path: str, elf: Elf, *, has_a_provider: bool) -> Iterator[Fi
         if run_paths.is_build_path(entry, path):
             entries.append(entry or "the current folder")
     if entries:
-        # A folder that users lack is passed over. A relative one leads to wherever they start the program.
-        is_relative = not all(entry.startswith(("/", "$")) for entry in entries)
+        # The loader passes over a folder that users lack, but they all have a current one.
+        searches_current_folder = "." in map(posixpath.normpath, elf.linkage.run_path)
         has_another_way = has_a_provider or len(entries) < len(elf.linkage.run_path)
         yield Finding(
             "build-path",
             path,
             f"looks for libraries in {some(dict.fromkeys(entries))}, and loads whatever a user has there",
             "`rocwheel repair` drops the build machine's paths.",
-            error_if(is_relative or not has_another_way),
+            error_if(searches_current_folder or not has_another_way),
         )
 
 
