@@ -94,7 +94,11 @@ def test_a_real_build_fits_the_label_of_the_rocm_that_built_it(tmp_path, release
     wheel = make_wheel(
         tmp_path, {path: member(published_wheel(BITSANDBYTES), path)}, f"pkg-1.0+rocm{release}"
     )
-    assert {finding.code for finding in audit(wheel).findings} <= {"build-path"}
+    findings = [finding for finding in audit(wheel).findings if finding.code != "build-path"]
+    assert {finding.code for finding in findings} <= {"library-lacks-target"}
+    # bitsandbytes links hipBLASLt and claims RDNA 2, which AMD does not build that for.
+    lacks_rdna_2 = any(re.search("hipBLASLt.*gfx1030", finding.message) for finding in findings)
+    assert lacks_rdna_2 == (release != "7.14")
 
 
 @pytest.fixture

@@ -25,13 +25,14 @@ def _check_idle(path: str, kernels: Iterable[IdleKernel]) -> Iterator[Finding]:
     groups: dict[frozenset[str], list[bytes]] = {}
     for kernel in kernels:
         groups.setdefault(kernel.targets, []).append(kernel.name)
-    for idle_targets, names in groups.items():
+    texts = listed_kernels(list(groups.values()))
+    for (idle_targets, names), listed in zip(groups.items(), texts, strict=True):
         what = "a kernel that is" if len(names) == 1 else f"{len(names)} kernels that are"
         yield Finding(
             "empty-kernel",
             path,
             f"has {what} empty or only a trap for {_listed(idle_targets)}, "
-            f"and not for its other targets: {listed_kernels(names)}",
+            f"and not for its other targets: {listed}",
             "Give it a body for those GPUs, or drop them. If the host never launches it there, waive this.",
             "warning",
         )
@@ -39,11 +40,11 @@ def _check_idle(path: str, kernels: Iterable[IdleKernel]) -> Iterator[Finding]:
 
 def _clash(path: str, clashes: Sequence[ArgumentClash], *, is_registered: bool) -> Finding:
     what = "a kernel" if len(clashes) == 1 else f"{len(clashes)} kernels"
+    [listed] = listed_kernels([[clash.name for clash in clashes]])
     return Finding(
         "kernel-arguments",
         path,
-        f"has {what} whose arguments differ between targets: "
-        f"{listed_kernels([clash.name for clash in clashes])}. {_first_difference(clashes[0])}",
+        f"has {what} whose arguments differ between targets: {listed}. {_first_difference(clashes[0])}",
         "The host packs the arguments in one way for all GPUs. Let no argument's type depend on the "
         "target, as it does through the wavefront's size or an #if.",
         error_if(is_registered),

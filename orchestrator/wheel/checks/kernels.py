@@ -1,15 +1,14 @@
 """Audits whether each target of a bundle has all of the bundle's kernels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.rocm import targets
 from orchestrator.wheel.contents import Binary
 from orchestrator.wheel.findings import Finding, error_if, some
-from orchestrator.wheel.formats.demangling import demangled
+from orchestrator.wheel.formats.demangling import listed_kernels
 from orchestrator.wheel.formats.kernels import AbsentKernel
 
-_NAMES_SHOWN = 3
 _FIX = (
     "Declare each kernel for every target, and put the #if inside its body. "
     "If the host never launches it on those GPUs, waive this."
@@ -24,6 +23,10 @@ class _Gap:
     kernels: list[AbsentKernel]
     is_registered: bool
 
+    @property
+    def names(self) -> list[bytes]:
+        return [kernel.name for kernel in self.kernels]
+
     def affects(self, target: str) -> bool:
         return any(is_absent_on(kernel, target) for kernel in self.kernels)
 
@@ -33,14 +36,10 @@ def check_kernels(binaries: Sequence[Binary], asked: Sequence[str]) -> Iterator[
     for binary in binaries:
         gaps += _gaps_of(binary.path, binary.device.absent_kernels, is_registered=True)
         gaps += _gaps_of(binary.path, binary.device.uneven_kernels, is_registered=False)
-    shown: list[bytes] = []
-    for gap in gaps:
-        shown += [kernel.name for kernel in gap.kernels[:_NAMES_SHOWN]]
-    names = demangled(shown)
-    for gap in gaps:
+    for gap, listed in zip(gaps, listed_kernels([gap.names for gap in gaps]), strict=True):
         matters = not asked or any(gap.affects(target) for target in asked)
         severity = error_if(gap.is_registered and matters)
-        yield Finding("missing-kernel", gap.path, _cause(gap, names), _FIX, severity)
+        yield Finding("missing-kernel", gap.path, _cause(gap, listed), _FIX, severity)
 
 
 def is_absent_on(kernel: AbsentKernel, target: str) -> bool:
@@ -65,12 +64,9 @@ def _gaps_of(path: str, kernels: Sequence[AbsentKernel], *, is_registered: bool)
     return [_Gap(path, group, is_registered) for group in groups.values()]
 
 
-def _cause(gap: _Gap, names: Mapping[bytes, str]) -> str:
+def _cause(gap: _Gap, listed: str) -> str:
     count = len(gap.kernels)
     lacking = some(sorted(gap.kernels[0].lacking, key=targets.sort_key), 16)
-    listed = ", ".join(f"`{names[kernel.name]}`" for kernel in gap.kernels[:_NAMES_SHOWN])
-    if count > _NAMES_SHOWN:
-        listed += f" and {count - _NAMES_SHOWN} more"
     what = "a kernel" if count == 1 else f"{count} kernels"
     why = "the host registers for launching" if gap.is_registered else "other targets of the bundle have"
     return f"has code for {lacking} that lacks {what} which {why}: {listed}"

@@ -25,12 +25,19 @@ for line in sys.stdin:
 """
 
 
-def listed_kernels(names: Sequence[bytes]) -> str:
-    """Return the first few names for a message, and how many more there are."""
-    listed = ", ".join(f"`{name}`" for name in demangled(names[:_NAMES_SHOWN]).values())
-    if len(names) > _NAMES_SHOWN:
-        listed += f" and {len(names) - _NAMES_SHOWN} more"
-    return listed
+def listed_kernels(groups: Sequence[Sequence[bytes]]) -> list[str]:
+    """Return for each group its first few names and how many more it has. The demangler starts only once."""
+    shown: list[bytes] = []
+    for names in groups:
+        shown += names[:_NAMES_SHOWN]
+    readable = demangled(shown)
+    texts = []
+    for names in groups:
+        text = ", ".join(f"`{readable[name]}`" for name in names[:_NAMES_SHOWN])
+        if len(names) > _NAMES_SHOWN:
+            text += f" and {len(names) - _NAMES_SHOWN} more"
+        texts.append(text)
+    return texts
 
 
 def demangled(names: Sequence[bytes]) -> dict[bytes, str]:

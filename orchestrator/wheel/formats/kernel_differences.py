@@ -149,6 +149,5 @@ def _idle_functions(code_object: Blob, elf: Elf) -> Iterator[bytes]:
         if size <= _LARGEST_IDLE_BODY and kind & 0xF == _STT_FUNC:
             offset = elf.offset_of(address)
             if offset is not None and _IDLE_BODY.match(code_object.peek(offset, size)):
-                yield names[name_at : names.find(b"\0", name_at, name_at + limits.NAME_BYTES) + 1].rstrip(
-                    b"\0"
-                )
+                end = names.find(b"\0", name_at, name_at + limits.NAME_BYTES)
+                yield names[name_at : max(end, name_at)]
