@@ -57,8 +57,8 @@ def _run_command(
         lacks_its_gpu = settings.gpu == "optional" and not preflight.allocation.gpus
         verdict.check_command(command, may_skip_all=lacks_its_gpu)
     except RocwheelError as failure:
-        if preflight.emulated and coverage and command.has_failed:
-            name_known_faults(failure, preflight.emulated, preflight.wheel, coverage.launched)
+        if preflight.emulated and command.has_failed:
+            name_known_faults(failure, preflight.emulated, preflight.wheel, coverage)
         own.status, own.message, own.text = "failed", failure.cause, failure.output
         raise
     own.status = "passed"

@@ -4,14 +4,16 @@ The code is not disassembled: each word is tried as the start of an instruction,
 one. That costs only a needless remark on a test that has failed anyway.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.matrix.axes import version_numbers
 from orchestrator.support.errors import RocwheelError
 from orchestrator.testing.emulator.choice import EmulatedGpu
-from orchestrator.testing.kernels.coverage import functions_of
+from orchestrator.testing.kernels.coverage import Coverage, functions_of
 from orchestrator.testing.kernels.wheel_code import Kernel, kernels_of
+from orchestrator.wheel.formats.blob import MalformedError
 
 _FAULTY = "0.2.0"
 _NAMES_SHOWN = 3
@@ -35,19 +37,21 @@ _COMPUTE_PGM_RSRC2 = 52
 
 
 def name_known_faults(
-    failure: RocwheelError, gpu: EmulatedGpu, wheel: Path, launched: Collection[bytes]
+    failure: RocwheelError, gpu: EmulatedGpu, wheel: Path, coverage: Coverage | None
 ) -> None:
-    """Add to a test's failure that the emulator may be its cause, if a launched kernel suggests so."""
-    if not launched or _is_known_to_be_newer(gpu.emulator.version):
+    """Add to a test's failure that the emulator may be its cause, if a kernel that may have run says so."""
+    if _is_known_to_be_newer(gpu.emulator.version):
         return
     holders: dict[str, list[bytes]] = {}
-    for kernel in kernels_of(wheel, [gpu.target]):
-        if kernel.name in launched:
-            for fault in faults_in(kernel, gpu.target):
-                holders.setdefault(fault, []).append(kernel.name)
+    # The job has warned already of device code that cannot be read.
+    with suppress(MalformedError):
+        for kernel in kernels_of(wheel, [gpu.target]):
+            if coverage is None or kernel.name in coverage.launched:
+                for fault in faults_in(kernel, gpu.target):
+                    holders.setdefault(fault, []).append(kernel.name)
     if not holders:
         return
-    lines = [f"rocjitsu {_FAULTY} is known to get wrong on {gpu.target} what these launched kernels hold:"]
+    lines = [f"rocjitsu {_FAULTY} is known to get wrong on {gpu.target} what these kernels hold:"]
     for fault, kernels in sorted(holders.items()):
         names = sorted(functions_of(kernels))
         others = " and others" if len(names) > _NAMES_SHOWN else ""
