@@ -50,6 +50,9 @@ _PYTHONS = ("3.14", "3.13", "3.12", "3.11", "3.10", "3.9", "3.8", "3.15", "3.14t
 def run_on_wheel(wheel: Path, keys: Mapping[str, object], options: RunOptions, *, dry_run: bool) -> int:
     """Run the job whose `test` section has these keys in the current folder, and return the exit status."""
     started = time.monotonic()
+    if options.engine == "auto":
+        # The command is typed for this machine, and the wheel may need a newer glibc than a sandbox has.
+        options = replace(options, engine="none")
     audit = audit_wheel(wheel, AuditPolicy())
     cell = _cell_for(wheel, audit, options)
     job = TestJob(id=f"test-{cell.id}", cells=(cell,), test=_test_settings(keys, options), test_axes={})
@@ -149,8 +152,7 @@ def _runtime_for(wheel: Path, audit: WheelReport, options: RunOptions) -> tuple[
     release = WheelName.parse(wheel.name).rocm_label or ""
     if sonames and not release:
         release = libraries.release_by_soname(sonames[0]) or str(libraries.major_version(sonames[0]))
-    is_sealed = options.engine not in ("auto", "none")
-    if not is_sealed and _machine_loads_one_of(sonames or USUAL_SONAMES):
+    if options.engine == "none" and _machine_loads_one_of(sonames or USUAL_SONAMES):
         return release, "host"
     for portable in reversed(releases()):
         if not release or release.split(".")[0] == portable.name.split(".")[0]:
