@@ -1,5 +1,6 @@
 """Which kernels a wheel has, how they are grouped, and what `min-kernels` demands."""
 
+import struct
 import zipfile
 
 import pytest
@@ -83,6 +84,13 @@ UNEVEN = (
 def test_a_wheels_kernels_are_those_for_the_jobs_gpu(toolchain, tmp_path, flags):
     wheel = wheel_with(toolchain, tmp_path, UNEVEN, *flags)
     assert {kernel.name for kernel in kernels_of(wheel, ["gfx942"])} == {b"both", b"one"}
+    assert {kernel.name for kernel in kernels_of(wheel, ["gfx1201"])} == {b"both"}
+
+
+def test_a_code_object_of_the_first_format_hides_no_other(toolchain, tmp_path):
+    """AMD's runtime embeds some, and wheels may vendor it."""
+    header = struct.pack("<16sHHI24xIHHHHHH", b"\x7fELF\2\1\1\x40", 3, 224, 1, 0, 64, 56, 0, 64, 1, 0)
+    wheel = wheel_with(toolchain, tmp_path, UNEVEN, "--genco", before=header)
     assert {kernel.name for kernel in kernels_of(wheel, ["gfx1201"])} == {b"both"}
 
 

@@ -49,10 +49,16 @@ def _kernels_within(content: Blob, gpus: Sequence[str], allowance: Allowance) ->
             with tempfile.TemporaryFile() as unpacked:
                 write_sparsely(unpacked, bundles.unpacked_chunks(rest))
                 yield from _kernels_within(Blob.of_descriptor(unpacked.fileno()), gpus, allowance)
-        elif code_objects.is_code_object(head) and elf.read_header(rest).section_count:
+        elif _may_hold_kernels(head):
             code = code_objects.read_code_object(rest, allowance)
             if any(targets.covers(targets.processor(code.target), gpu) for gpu in gpus):
                 yield from _kernels_in(rest.part(0, code.size))
+
+
+def _may_hold_kernels(head: bytes) -> bool:
+    if len(head) < code_objects.HEADER_BYTES or not code_objects.is_code_object(head):
+        return False
+    return elf.read_header(Blob.of_bytes(head)).section_count > 0 and not code_objects.names_no_gpu(head)
 
 
 def _kernels_in(code_object: Blob) -> Iterator[Kernel]:
