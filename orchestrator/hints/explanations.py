@@ -127,7 +127,7 @@ _KNOWN: dict[str, str | Advice] = {
         "{0} is missing from a package that is installed. If that is yours, the build left the module out."
     ),
     r"No module named '(\w+)'": advice.for_missing_module,
-    r"([\w.+-]+): (?:command not found|not found$|No such file or directory\nmake)": (
+    r"(?<![\w/.+-])([\w.+-]+): (?:command not found|not found$|No such file or directory\nmake)": (
         "{0} is not on PATH. Install it with `requires`, `conda` or `setup`."
     ),
     r"(\w+): unbound variable": "{0} is not set here. Set it under `env`, or hand it on with `pass-env`.",

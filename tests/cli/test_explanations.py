@@ -159,6 +159,7 @@ def test_what_hips_headers_refuse_is_explained(failure_of, rocm, call, words):
         ('int main() { return !"invalid device function" }', "c++ a.cpp"),
         ("#include <driver_types.h>", "c++ -c a.cpp"),
         ("int main() {}", "c++ a.cpp -lnvrtc"),
+        ("", "printf 'all:\\n\\t/opt/absent/bin/gcc' | make -f -"),
         ("#include <mpi.h>", "c++ -nostdinc -c a.cpp; absent-tool; echo The table is empty.; false"),
     ],
 )
