@@ -55,11 +55,12 @@ def test_c_cpp_and_fortran_with_openmp_make_one_library(tiny, engine, rocm):
     if engine != "none":
         build["container"] = {"network": "none"}
 
-    summary = tiny.write(MIXED).matrix(rocm=rocm, gpu_targets="none", build=build).build(engine=engine).stdout
+    done = tiny.write(MIXED).matrix(rocm=rocm, gpu_targets="none", build=build).build(engine=engine)
 
-    assert "libgomp-" in summary
-    assert "libgfortran-" in summary
-    assert "not loaded" not in summary
+    assert "libgomp-" in done.stdout
+    assert "libgfortran-" in done.stdout
+    assert "not loaded" not in done.stdout
+    assert "without a licence" not in done.stderr
     assert tiny.wheels[0].name.endswith("manylinux_2_28_x86_64.whl")
 
 

@@ -34,22 +34,22 @@ _CLANG_CONFIG = f"""\
 
 def compiler_inputs(release: Release) -> object:
     recipe = code_digest(*(f"builders/portable/{name}" for name in _RECIPE))
-    return [release.conda_packages("compiler"), pinned("libraries"), recipe]
+    return [release.conda_packages("compiler"), pinned("libgfortran"), pinned("libstdcxx"), recipe]
 
 
 def compiler_prefix(cache: Cache, release: Release) -> Path:
     def fill(folder: Path) -> None:
         prefix = folder / "compiler"
         title = f"the HIP toolchain (ROCm {release.version}, {release.compiler_name})"
-        install(release.conda_packages("compiler"), prefix, cache, title, seen_at=MOUNT_POINT)
+        packages = [*release.conda_packages("compiler"), *pinned("libgfortran")]
+        install(packages, prefix, cache, title, seen_at=MOUNT_POINT)
+        _configure_clang(prefix)
+        _set_runtimes_apart(prefix)
+        _keep_within_manylinux(prefix)
+        _strip_what_wheels_take_in(prefix)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            libraries = Path(scratch, "lib")
-            install(pinned("libraries"), Path(scratch), cache, "GCC's libraries", seen_at=MOUNT_POINT)
-            _configure_clang(prefix)
-            _set_runtimes_apart(prefix, libraries)
-            _keep_within_manylinux(prefix)
-            _strip_what_wheels_take_in(prefix)
-            write_cxx_library(prefix, gcc_folder(prefix), libraries / "libstdc++.so.6", Path(scratch))
+            install(pinned("libstdcxx"), Path(scratch), cache, "manylinux's C++ library", seen_at="/")
+            write_cxx_library(prefix, gcc_folder(prefix), Path(scratch, "lib/libstdc++.so.6"), Path(scratch))
 
     name = f"portable-compiler-{release.name}"
     return toolchain_entry(cache, name, compiler_inputs(release), fill) / "compiler"
@@ -70,12 +70,10 @@ def _configure_clang(prefix: Path) -> None:
     (prefix / "wrappers" / "ld.lld").chmod(0o755)
 
 
-def _set_runtimes_apart(prefix: Path, libraries: Path) -> None:
+def _set_runtimes_apart(prefix: Path) -> None:
     """Give the runtimes a folder of their own, so that repair finds none of the tools' libraries."""
     for header in prefix.glob("lib/clang/*/include/omp*.h"):
         header.resolve().replace(header)
-    for library in libraries.glob("libgfortran.so*"):
-        library.rename(prefix / "lib" / library.name)
     link(prefix / RUNTIMES / "libomp.so", prefix / "lib" / "libomp.so")
     for soname in _RUNTIMES_OF_GCC:
         link(prefix / RUNTIMES / soname, prefix / "lib" / soname)

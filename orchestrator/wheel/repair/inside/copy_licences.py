@@ -55,7 +55,9 @@ def of_conda_package(library: Path) -> list[Path]:
                 # rocwheel installs a package's licences. conda leaves them where it unpacked the package.
                 installed = files_under(prefix / "share" / "licenses" / record["name"])
                 unpacked = Path(record.get("extracted_package_dir") or prefix)
-                return installed or files_under(unpacked / "info" / "licenses")
+                # GCC's packages have theirs among their own files.
+                own = [prefix / name for name in record["files"] if name.startswith("share/licenses/")]
+                return installed or files_under(unpacked / "info" / "licenses") or own
     return []
 
 
