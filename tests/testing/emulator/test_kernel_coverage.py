@@ -86,6 +86,11 @@ def test_evidence_adds_up_over_targets_until_a_target_fails(built, with_standin)
     done = built.test("--emulate", "gfx1201", env=with_standin)
     assert "gfx942, gfx1201  ran emulated" in done.stdout
 
+    # This run ends before it has a GPU, and so says nothing about either.
+    done = built.test("--emulate", "gfx90a", env=with_standin, status=3)
+    assert "gfx942, gfx1201  ran emulated" in done.stdout
+    assert built.record["status"] == "failed"
+
     done = with_test(built, "false").test("--emulate", "gfx942", env=with_standin, status=1)
     assert "gfx942       compiled only" in done.stdout
     assert "gfx1201      ran emulated" in done.stdout
