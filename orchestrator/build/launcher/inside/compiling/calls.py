@@ -33,6 +33,9 @@ def call_compiler(command: Command) -> int:
         return _run_hip_probe(command)
     if command.has(*_MAKES_NO_OBJECT, *_SHOWS_ITS_WORK):
         return _run_as_it_is(command)
+    # Without HIP's headers, such a check takes less time than finding it in the cache.
+    if is_configure_check(command) and not command.is_one_hip_source:
+        return _run_as_it_is(command)
     if command.has("-c") and len(command.sources) == 1:
         return compile_object(command, command.output)
     if not any(source.language == "hip" for source in command.sources):

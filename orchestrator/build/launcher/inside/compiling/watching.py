@@ -26,6 +26,7 @@ _STRACE_OPTIONS = (
     "-qqqxx",
 )
 _CALL = re.compile(r'\d+ +(\w+)\((AT_FDCWD, |\d+, )?"([\\x0-9a-f]*)"(.*)')
+_LIBRARY = re.compile(r"/lib[^/]*\.so[.\d]*$")
 _ABOUT_THE_PROCESS = ("/proc/self/exe", "/proc/self/fd/")
 # A file's times come from a clock that can be this far behind.
 _CLOCK_TICK_SECONDS = 0.01
@@ -139,6 +140,9 @@ def _look_at(path: str, is_listed: bool) -> tuple[object, list[object]]:
             description.append(sorted(os.listdir(path)))
     except OSError as failure:
         return None, [*description, failure.errno]
-    if stat.S_ISREG(status.st_mode):
+    if stat.S_ISREG(status.st_mode) and not within_cell(path) and _LIBRARY.search(path):
+        # The loader reads these for clang. They have hundreds of megabytes, and objects' keys cover clang.
+        description.append(status.st_size)
+    elif stat.S_ISREG(status.st_mode):
         description.append(file_digest(path))
     return (status.st_dev, status.st_ino), description
