@@ -1,5 +1,6 @@
 """Frees the cache. Deletes only what carries rocwheel's mark and no live run holds, and follows no link."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,6 +49,9 @@ def remove_leftovers(root: Path) -> None:
 
 def trim(root: Path, limit: int) -> None:
     """Delete the entries that were used longest ago until the rest fit in `limit` bytes."""
+    # Measuring can take seconds, and is needless if the whole disk holds less.
+    if not root.exists() or shutil.disk_usage(root).used <= limit:
+        return
     sizes = {entry: size_of(entry) for entry in entries(root)}
     total = sum(sizes.values())
     for entry in sorted(sizes, key=_last_used):

@@ -38,6 +38,8 @@ def environment(extra=None):
     """The tests' own environment without the marks of a CI service, which change what rocwheel prints."""
     service = ("GITHUB_", "TF_BUILD", "RUNNER_")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(service)}
+    # Hundreds of projects share the tests' cache. Measuring it after each build would take minutes in all.
+    inherited.setdefault("ROCWHEEL_CACHE_LIMIT", "1000 TB")
     return inherited | {name: str(value) for name, value in (extra or {}).items()}
 
 
