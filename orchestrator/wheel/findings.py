@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 CODES = (
-    "prebuilt",
+    "prebuilt-code",
     "no-device-code",
     "missing-target",
     "missing-kernel",

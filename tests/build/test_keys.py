@@ -12,6 +12,7 @@ import yaml
 from orchestrator.build import tools
 from orchestrator.build.compile import BuildFacts
 from orchestrator.build.job import build_cell
+from orchestrator.build.shards.exchange import Exchange
 from orchestrator.build.workspace import Workspace
 from orchestrator.cache import Cache
 from orchestrator.cache.keys import changed_inputs, key_of
@@ -107,6 +108,7 @@ CHANGES = {
     "build.runner": ("large", None),
     "build.timeout-minutes": (5, None),
     "build.alone": (True, None),
+    "build.shards": (4, None),
     "repair.exclude": (["libfoo"], "repair"),
     "repair.name-suffix": ("rocm6", "repair"),
     "repair.python-tag": ("py3", "repair"),
@@ -169,7 +171,10 @@ class AskedBuilder:
 def keys_of(tmp_path, monkeypatch):
     made = {}
     built_with = Provenance(torch=TorchRecord(version="2.9.1", source="index"))
-    values = {"pyproject": tools.ProjectFacts(BuildSystem(), ()), "compile": BuildFacts(built_with, (), ())}
+    values = {
+        "pyproject": tools.ProjectFacts(BuildSystem(), ()),
+        "compile": BuildFacts(built_with, (), (), None, ()),
+    }
 
     def only_the_key(_self, _step, inputs, _subject=""):
         made[inputs.step] = key_of(inputs)
@@ -199,7 +204,8 @@ def keys_of(tmp_path, monkeypatch):
                 plan, project, ProcessEngine(), cache, wheelhouse, deadline, secrets, cleanup=cleanup
             )
             source = read_source(project, [], path)
-            build_cell(cell, cell, tools.BuildTools(plan, job, context, source, Manifest()))
+            exchange = Exchange(context, job.id, source.epoch, None, [])
+            build_cell(cell, cell, tools.BuildTools(plan, job, context, source, Manifest(), exchange))
         return dict(made)
 
     return keys

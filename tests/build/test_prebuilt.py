@@ -38,14 +38,14 @@ def test_a_downloaded_wheel_fails_even_if_the_build_has_tried_its_compiler(tiny,
     download = f"""no_proxy="*" python -c '{fetch}("{upstream.url}/{NAME}", "{{out}}/{NAME}")'"""
     tiny.write({"try.c": ""}).matrix(gpu_targets=TARGETS, build={"command": [trial, download]})
     said = " ".join(tiny.build(engine=engine, status=1).stderr.split())
-    assert "[prebuilt] tiny/libtiny.so holds native code that this build never compiled" in said
+    assert "[prebuilt-code] tiny/libtiny.so holds native code that this build never compiled" in said
 
 
 def test_a_library_among_the_sources_needs_a_waiver(tiny, upstream, sealed):
     zipfile.ZipFile(upstream.folder / NAME).extract("tiny/libtiny.so", tiny.folder)
     settings = {"gpu_targets": TARGETS, "build": {"command": PACKS}, "smoke": False}
-    assert "[prebuilt]" in tiny.matrix(**settings).build(engine=sealed, status=1).stderr
-    tiny.matrix(**settings, audit={"waive": [{"code": "prebuilt", "reason": "Shipped."}]}).build(
+    assert "[prebuilt-code]" in tiny.matrix(**settings).build(engine=sealed, status=1).stderr
+    tiny.matrix(**settings, audit={"waive": [{"code": "prebuilt-code", "reason": "Shipped."}]}).build(
         engine=sealed
     )
 

@@ -134,7 +134,7 @@ def check_native_cpu(wheel_name: str, sources: Sequence[str]) -> Iterator[Findin
 def check_prebuilt(members: Sequence[str]) -> Iterator[Finding]:
     for path in members:
         yield Finding(
-            "prebuilt",
+            "prebuilt-code",
             path,
             "holds native code that this build never compiled, so the backend has probably downloaded a "
             "prebuilt wheel",
