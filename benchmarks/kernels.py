@@ -74,12 +74,13 @@ def rows_for(toolchain: str, variants: int, cache: Cache, folder: Path) -> list[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variants", type=int, default=30, help="how many kernels the large source has")
-    variants = parser.parse_args().variants
-    rows = []
-    for toolchain in (PORTABLE, LIKE_AMDS):
-        with tempfile.TemporaryDirectory() as temporary, Cache() as cache:
-            rows += rows_for(toolchain, variants, cache, Path(temporary))
-    console.table(("compiler", "case", "rocwheel", "cibuildwheel, tuned", "speed-up"), rows)
+    parser.add_argument("--only", type=int, choices=(19, 22), help="measure only with this version of clang")
+    options = parser.parse_args()
+    for version, toolchain in ((19, PORTABLE), (22, LIKE_AMDS)):
+        if options.only in (None, version):
+            with tempfile.TemporaryDirectory() as temporary, Cache() as cache:
+                rows = rows_for(toolchain, options.variants, cache, Path(temporary))
+            console.table(("compiler", "case", "rocwheel", "cibuildwheel, tuned", "speed-up"), rows)
 
 
 if __name__ == "__main__":
