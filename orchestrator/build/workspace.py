@@ -167,6 +167,7 @@ class Workspace:
         shell = compiler_cache.with_cell_paths(shell, folder)
         shell = with_targets(shell, settings.accelerator, settings.gpu_targets, folder)
         shell = settings.variables.added_to(shell, self._python, self._context.secrets)
+        shell = compiler_cache.with_launcher_as_hip_compiler(shell, self._sandbox.start())
         return compiler_cache.with_store_settings(shell)
 
     def _prepare(self) -> Prepared:

@@ -85,6 +85,19 @@ def with_launchers(shell: Shell, environment: JobEnvironment) -> Shell:
     return shell.with_env(variables).with_first({"PATH": folder / "bin"})
 
 
+def with_launcher_as_hip_compiler(shell: Shell, environment: JobEnvironment) -> Shell:
+    """Have CMake meet the launcher while it detects the HIP compiler. Call this after adding `build.env`.
+
+    That halves its time to configure. The portable builder's compiler leads to the launcher by itself.
+    """
+    compiler, chosen = environment.survey.compiler, shell.env.get("HIPCXX")
+    if not compiler or chosen != compiler or chosen == environment.provided.variables.get("HIPCXX"):
+        return shell
+    if not _CLANG_DRIVER.fullmatch(Path(compiler).name):
+        return shell
+    return shell.with_env({"HIPCXX": environment.folder / "launchers" / "llvm" / Path(compiler).name})
+
+
 def with_ccache(shell: Shell, program: Path, folder: Path, toolchain: str, *, use_remote: bool) -> Shell:
     """Tell the launcher of its store, under names that a project's own ccache does not read."""
     variables: dict[str, Value] = {
