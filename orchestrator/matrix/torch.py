@@ -57,7 +57,11 @@ class Torch(Section):
     pin: Annotated[
         Word[Literal["minor", "exact", "none"]],
         also_typed_as(Off, lambda value: "none" if is_off(value) else value),
-    ] = key("How much of the build's torch version the wheel's Requires-Dist demands.", "minor")
+    ] = key(
+        "How much of the build's torch version the wheel's Requires-Dist demands. "
+        "With `minor`, a wheel for torch's stable ABI takes any torch from its target version on.",
+        "minor",
+    )
 
     @property
     def folder(self) -> str | None:

@@ -94,10 +94,14 @@ def test_a_wheel_that_was_only_renamed_comes_out_whole(tmp_path):
         ("torchvision>=0.20", True),
         ("torch; python_version >= '3.10'", True),
         ("torch>=2; extra == 'test'", True),
-        ("Torch (>=2.4)", False),
+        ("Torch (>=2.4)", True),
+        ("torch~=2.4", True),
+        ("torch==2.*", True),
+        ("Torch (==2.9.1)", False),
+        ("torch == 2.9.*", False),
     ],
 )
-def test_a_requirement_is_added_unless_the_wheel_constrains_that_project(relabel, own, is_added):
+def test_a_requirement_is_added_unless_the_wheel_pins_that_project(relabel, own, is_added):
     text = metadata_of(relabel(metadata=f"Requires-Dist: {own}\n\nAbout.", requires_dist=("torch==2.9.*",)))
     assert text.endswith(f"Requires-Dist: {own}\n" + "Requires-Dist: torch==2.9.*\n" * is_added + "\nAbout.")
 

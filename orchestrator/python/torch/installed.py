@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from orchestrator.python.torch.choice import CellTorch
 from orchestrator.python.venv import Venv
-from orchestrator.support import console
+from orchestrator.support import console, files
 from orchestrator.support.errors import WorkError
 from orchestrator.wheelhouse.manifest import TorchRecord
 
@@ -43,7 +43,10 @@ def installed_torch(venv: Venv, torch: CellTorch) -> TorchRecord | None:
 
 
 def checked_torch(venv: Venv, torch: CellTorch, cell_id: str) -> TorchRecord | None:
-    """Return the torch that a build has just installed. Refuse one for another kind of GPU or ROCm."""
+    """Return the torch that a build has just installed. Refuse one for another kind of GPU or ROCm.
+
+    The compiles against it will note which version of its stable ABI they target.
+    """
     settings, source = torch.settings, torch.source
     if not settings:
         return None
@@ -61,7 +64,17 @@ def checked_torch(venv: Venv, torch: CellTorch, cell_id: str) -> TorchRecord | N
         raise WorkError(f"{found} is for another version of {kind} than {cell_id}.", hint)
     if settings.version and not _satisfies(record.version, settings.version):
         raise WorkError(f"{found} is not torch{settings.version}.", "Change `torch.version`, or the builder.")
+    _have_stable_abi_target_noted(venv, Version(record.version))
     return record
+
+
+def _have_stable_abi_target_noted(venv: Venv, version: Version) -> None:
+    from orchestrator.wheel.torch_abi import header_addition
+
+    header = venv.site_packages / "torch" / "include" / "torch" / "csrc" / "stable" / "version.h"
+    if header.exists():
+        # This makes a new file, since the old one may be a hard link into uv's cache.
+        files.write_text(header, header.read_text() + header_addition((version.major, version.minor)))
 
 
 def _is_for_release(record: TorchRecord, wanted: str) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 class RepairOptions:
     """Plain data only, because a build makes it part of a cache key.
 
-    With `plat` the wheel gets exactly that tag. `requires_dist` yields to the wheel's own constraints.
+    With `plat` the wheel gets exactly that tag. `requires_dist` yields to the wheel's own pins, and its
+    minor version of torch becomes a lower limit if the wheel uses only torch's stable ABI.
     `dependency_libraries` are the paths, from site-packages, of excluded libraries that other wheels provide.
     With no `gpu_targets`, the device code for every target is kept.
     """

@@ -44,8 +44,8 @@ def update_metadata(metadata: Fields, name: WheelName, suffix: str | None, requi
         if suffix and required_project(line) == required_project(old_name):
             lines[number] = _REQUIRED_PROJECT.sub(new_name, line, count=1)
     for requirement in requires:
-        is_constrained = any(_constrains(line, required_project(requirement)) for line in lines)
-        if not is_constrained and requirement not in lines:
+        is_pinned = any(_pins(line, required_project(requirement)) for line in lines)
+        if not is_pinned and requirement not in lines:
             lines.append(requirement)
     metadata.set("Requires-Dist", *lines)
 
@@ -101,7 +101,8 @@ def required_project(requirement: str) -> str:
     return canonicalize_name(found[0]) if found else ""
 
 
-def _constrains(requirement: str, project: str) -> bool:
-    """Return whether it limits the project's version. A bare `torch`, or a limit for one extra, does not."""
+def _pins(requirement: str, project: str) -> bool:
+    """Return whether it holds the project to one minor version. `torch>=2.1` does not, nor does an extra."""
     wanted, _, marker = requirement.partition(";")
-    return required_project(wanted) == project and bool(re.search("[<>=@]", wanted)) and "extra" not in marker
+    is_exact = bool(re.search(r"==\s*\d+\.\d|@", wanted))
+    return required_project(wanted) == project and is_exact and "extra" not in marker

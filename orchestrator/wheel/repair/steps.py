@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orchestrator.support.errors import InputError
 from orchestrator.support.files import replacing
+from orchestrator.wheel import torch_abi
 from orchestrator.wheel.checks.archive import check_record
 from orchestrator.wheel.findings import Finding, some
 from orchestrator.wheel.formats.archive import Archive, open_archive
@@ -94,6 +95,8 @@ def repair_wheel(
         linked = relink(workspace.with_one_root(items), name, asked, options, tools, folder)
         if options.python_tag:
             python_tag.refuse_ties_to_one_python(linked.items)
+        native_files = [item.file for item in linked.items.values() if item.elf and item.file]
+        requires = tuple(torch_abi.widened(each, native_files) for each in options.requires_dist)
         shrunk = ShrinkingWheel(linked.items)
         if options.strip:
             stripping.strip_files(shrunk)
@@ -105,7 +108,7 @@ def repair_wheel(
 
         tags = (options.plat,) if options.plat else linked.tags
         name = replace(name, platforms=tags)
-        relabel.update_metadata(metadata, name, options.name_suffix, options.requires_dist)
+        relabel.update_metadata(metadata, name, options.name_suffix, requires)
         relabel.update_wheel_file(wheel_file, name)
         texts = {"METADATA": bytes(metadata), "WHEEL": bytes(wheel_file), **brought.files}
         texts |= sbom.sbom_files(archive, info.folder, name, linked.grafts, items)
