@@ -149,6 +149,15 @@ def test_a_nightly_from_a_folder_of_wheels_with_no_pin(tiny, amd, docker_client)
     assert not any(line.startswith("Requires-Dist") for line in metadata(tiny))
 
 
+def test_a_torch_that_is_replaced_in_its_folder_is_installed_again(tiny, pypi):
+    folder = tiny.folder.with_name("wheels")
+    tiny.matrix(torch={"find-links": "../wheels"})
+    for hip in ("6.3.1", "6.3.2"):
+        write_wheel(folder, "torch", "2.9.1+rocm6.3", torch_files("2.9.1+rocm6.3", hip=hip))
+        tiny.build()
+        assert built_with(tiny)["torch"]["hip"] == hip
+
+
 @pytest.mark.parametrize(
     ("engine", "container"), [("none", {}), ("docker", {"network": "none"})], indirect=["engine"]
 )
@@ -196,6 +205,11 @@ def test_what_the_index_lacks_is_not_taken_from_pypi(tiny, amd, pypi, absent):
 def test_an_index_with_the_wrong_kind_of_torch_is_refused(tiny, server, pypi, version, kind, cause):
     wrong = Index(server, "wrong").add("torch", version, **kind)
     assert cause in tiny.matrix(torch={"index": wrong.url}).build(status=1).stderr
+
+
+def test_a_cpu_torch_builds_with_a_warning(tiny, server, pypi):
+    index = Index(server, "cpu").add("torch", "2.9.1+cpu")
+    assert "is a CPU build" in tiny.matrix(torch={"index": index.url}).build().stderr
 
 
 def test_an_index_in_trouble_leaves_nothing_broken(tiny, amd, pypi):

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from orchestrator.environment.context import JobContext
 from orchestrator.environment.variables import UserVariables
+from orchestrator.inputs.stamps import stamp_of
 from orchestrator.matrix.plan import Cell
 from orchestrator.matrix.torch import Torch
 from orchestrator.sandbox.base import Mount
@@ -84,12 +85,17 @@ def torch_mounts(context: JobContext, cells: Iterable[Cell]) -> list[Mount]:
             if not folder.is_dir():
                 cause = f"There is no folder {folder} to take torch from."
                 raise InputError(cause, "Create it, or fix `torch`.")
-            mounts.setdefault(folder, Mount(folder, f"/rocwheel/torch/{len(mounts)}"))
+            if folder not in mounts:
+                # uv takes a wheel from its cache if it has seen that name at that place, whatever is in it.
+                mounts[folder] = Mount(folder, f"/rocwheel/torch/{stamp_of(folder)}")
     return list(mounts.values())
 
 
 def requires_dist(settings: Torch | None, built_with: Provenance) -> tuple[str, ...]:
-    """Return what the wheel must require, since torch keeps its C++ interface for one minor version."""
+    """Return what the wheel must require, since torch keeps its C++ interface for one minor version.
+
+    Repair widens that for a wheel which uses only the stable ABI.
+    """
     record = built_with.torch
     if not settings or not record or settings.pin == "none":
         return ()
