@@ -43,6 +43,8 @@ def try_project(project: Project, folder: Path, engine: str, *, from_init: bool)
         project.add_own_files(folder)
     elif not _rocwheel_passes(folder, "init", *project.init_options):
         return Result(project, "init failed")
+    else:
+        project.change_place_of_torch(folder)
 
     started = time.monotonic()
     if not _rocwheel_passes(folder, "build", "--engine", engine):

@@ -8,13 +8,18 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from orchestrator.cache import Cache
 from orchestrator.cache.download import download
 from orchestrator.matrix.loading import load_plan
 from orchestrator.support import files
 from orchestrator.support.errors import MachineError
+from tests.support.torch_stand_in import torch_stand_in
 
 GALLERY = Path(__file__).parent
+TORCH_STAND_IN = "../torch-stand-in"
+"""Where a project finds the stand-in for ROCm's torch, from its own folder."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,21 @@ class Project:
             shutil.unpack_archive(self._sdist(cache), scratch)
             [top] = scratch.iterdir()
             shutil.move(top, folder)
+        if self.has_torch:
+            files.remove(folder / TORCH_STAND_IN)
+            (folder / TORCH_STAND_IN).symlink_to(torch_stand_in(cache))
+
+    @property
+    def has_torch(self) -> bool:
+        return load_plan(GALLERY / self.name / "rocwheel.yaml").cells[0].settings.torch is not None
+
+    def change_place_of_torch(self, folder: Path) -> None:
+        """Has the file that `init` wrote take the stand-in."""
+        path = folder / "rocwheel.yaml"
+        settings = yaml.safe_load(path.read_text())
+        if "torch" in settings:
+            settings["torch"] = {"find-links": TORCH_STAND_IN}
+            path.write_text(yaml.safe_dump(settings, sort_keys=False))
 
     def add_own_files(self, folder: Path) -> None:
         """The matrix file, and the tests and patches that it names."""

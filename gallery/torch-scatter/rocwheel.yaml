@@ -1,0 +1,13 @@
+# torch-scatter: a setup.py with eight libraries, whose CUDA sources torch translates by itself.
+matrix:
+  python: "3.12"
+  rocm: "7.2"
+
+builder: portable
+gpu-targets: [gfx90a, gfx942]
+torch: {find-links: ../torch-stand-in} # `torch: true` takes ROCm's own
+
+test:
+  gpu: none # the stand-in launches no kernel
+  requires: [pytest]
+  command: pytest {project}/test_wheel.py

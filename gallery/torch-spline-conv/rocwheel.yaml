@@ -1,0 +1,13 @@
+# torch-spline-conv: a small setup.py that compiles one file at a time.
+matrix:
+  python: "3.12"
+  rocm: "7.2"
+
+builder: portable
+gpu-targets: [gfx90a, gfx942]
+torch: {find-links: ../torch-stand-in} # `torch: true` takes ROCm's own
+
+test:
+  gpu: none # the stand-in launches no kernel
+  requires: [pytest]
+  command: pytest {project}/test_wheel.py
