@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from orchestrator.build.compile import BuildFacts, wheel_in
-from orchestrator.build.unused_hip import with_finding
 from orchestrator.build.workspace import Workspace
 from orchestrator.cache.steps import Result, Work
 from orchestrator.support.errors import InputError, WorkError
@@ -28,7 +27,12 @@ def audit_wheel(inputs: AuditInputs, work: Work) -> dict[str, Any]:
     from orchestrator.wheel.show import finding_texts
 
     facts = inputs.compiled.value
-    policy = replace(inputs.policy, native_sources=facts.native_sources, prebuilt=facts.prebuilt)
+    policy = replace(
+        inputs.policy,
+        native_sources=facts.native_sources,
+        prebuilt=facts.prebuilt,
+        unused_hip=facts.unused_hip,
+    )
     scratch = None
     if inputs.cuda_workspace:
         tools = inputs.cuda_workspace.wheel_tools()
@@ -38,8 +42,6 @@ def audit_wheel(inputs: AuditInputs, work: Work) -> dict[str, Any]:
             report = audit.audit_wheel(wheel_in(inputs.wheel), policy, scratch)
         except InputError as failure:
             raise WorkError(failure.cause, failure.hint) from None
-        if unused_hip := facts.unused_hip:
-            report = with_finding(report, unused_hip, policy)
         if not report.ok:
             hint = "Fix the build. If a finding is wrong for this project, list it under `audit.waive`."
             output = "\n".join(finding_texts(report.errors))

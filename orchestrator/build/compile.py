@@ -1,17 +1,18 @@
 """The compile step: builds a cell's wheel, and keeps it with its artifacts and what is known about it."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from orchestrator.build.launcher.compile_log import read_compiles
 from orchestrator.build.prebuilt import prebuilt_members
-from orchestrator.build.unused_hip import UnusedHip, find_unused_hip
+from orchestrator.build.unused_hip import find_unused_hip, likely_switches
 from orchestrator.build.workspace import Workspace
 from orchestrator.cache.steps import Result, Work
 from orchestrator.python.requirements import Pins
 from orchestrator.support.errors import InputError
+from orchestrator.wheel.policy import UnusedHip
 from orchestrator.wheelhouse.manifest import Provenance
 from orchestrator.wheelhouse.secrets import refuse_secrets_in
 
@@ -51,6 +52,8 @@ def compile_wheel(inputs: CompileInputs, work: Work) -> BuildFacts:
     settings, unused_hip = workspace.settings, None
     if settings.accelerator == "rocm":
         unused_hip = find_unused_hip(wheel, workspace.sources.source, is_hipified=bool(settings.hipify))
+    if unused_hip:
+        unused_hip = replace(unused_hip, switches=likely_switches(workspace))
     return BuildFacts(
         built_with=workspace.provenance(),
         native_sources=tuple(sorted(native_sources)),

@@ -1,8 +1,13 @@
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator.cli.options import matrix_option
+from orchestrator.cli.options import engine_option, matrix_option
+
+if TYPE_CHECKING:
+    from orchestrator.sandbox.choice import EngineName
 
 
 @click.command("init")
@@ -17,6 +22,13 @@ from orchestrator.cli.options import matrix_option
 @click.option("--python", metavar="A,B", help="The Pythons. Default: those that the project supports.")
 @click.option("--rocm", metavar="A,B", help="The versions of ROCm. Default: 7.2, or the host's own.")
 @click.option("--gpu-targets", metavar="A,B", help="The GPUs, or none. Default: the project's, or the usual.")
+@click.option(
+    "--torch",
+    metavar="PLACE",
+    help="Where torch comes from: a folder of wheels, an index, or builder. Default: PyTorch's index.",
+)
+@click.option("--no-probe", is_flag=True, help="Only read the project's files, and run none of them.")
+@engine_option
 @click.option("--force", is_flag=True, help="Replace the files if they exist.")
 @click.option(
     "--schema", "only_schema", is_flag=True, help="Only renew the editors' schema, as after an upgrade."
@@ -27,12 +39,15 @@ def command(
     python: str | None,
     rocm: str | None,
     gpu_targets: str | None,
+    torch: str | None,
+    no_probe: bool,
+    engine: "EngineName",
     force: bool,
     only_schema: bool,
 ) -> None:
     """Write a matrix file for the project in this folder.
 
-    It reads the project's files, and runs none of them.
+    It runs the project's build code in the builder, with no real compiles, to learn which settings it needs.
 
     \b
     Examples:
@@ -41,10 +56,11 @@ def command(
       rocwheel init -m ci/wheels.yaml --force
     """
     from orchestrator.init import initialise, write_schema
-    from orchestrator.init.options import InitOptions
+    from orchestrator.init.options import InitOptions, checked_torch_place
 
     if only_schema:
         write_schema(matrix_file, replace=True)
     else:
         options = InitOptions.parse(python, rocm, gpu_targets)
+        options = replace(options, torch=checked_torch_place(torch), probes=not no_probe, engine=engine)
         initialise(Path.cwd(), matrix_file, builder, force=force, options=options)

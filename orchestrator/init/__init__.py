@@ -2,11 +2,13 @@
 
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.init.builder import choose_builder
 from orchestrator.init.findings import examine
 from orchestrator.init.options import InitOptions
+from orchestrator.init.probe import probe
 from orchestrator.init.proposal import Proposal
 from orchestrator.init.rendering import render
 from orchestrator.init.warnings import warnings_about
@@ -32,18 +34,27 @@ def initialise(
         )
     options = options or InitOptions()
     found = examine(project, options.pythons)
-    proposal = Proposal(found, choose_builder(builder_name, rocms=options.rocms), options.targets)
-    warnings = warnings_about(proposal)
-    text = render(proposal, warnings, os.path.relpath(project, matrix_file.absolute().parent.resolve()))
+    folder = matrix_file.absolute().parent.resolve()
+    proposal = Proposal(found, choose_builder(builder_name, rocms=options.rocms), options, folder)
     console.info(f"Found {found}.")
     if proposal.builder.reason:
         console.info(proposal.builder.reason)
+    if options.probes:
+        console.info(
+            "To learn what the build needs, this now runs the project's code in the builder, on a copy. "
+            "With --no-probe, it only reads files."
+        )
+        proposal = replace(proposal, probed=probe(proposal, project))
+    warnings = warnings_about(proposal)
+    text = render(proposal, warnings, os.path.relpath(project, folder))
     files.write_text(matrix_file, text)
     console.result(f"wrote {matrix_file}")
     write_schema(matrix_file, replace=force)
     for warning in warnings:
         if warning.is_printed:
             console.warn(warning.text)
+    if proposal.probed.logs and any(warning.is_printed for warning in warnings):
+        console.info(f"The logs of the trial builds are in {proposal.probed.logs}")
     if warnings:
         console.info(f'Read the comments in {matrix_file} that start with "Check".')
     option = "" if matrix_file == Path(DEFAULT_FILE) else f" -m {shlex.quote(str(matrix_file))}"

@@ -15,6 +15,10 @@ from orchestrator.matrix.cibuildwheel_keys import counterpart_of
 _ANY_PYTHON = "3.77"
 _FOR_OTHER_PLATFORMS = re.compile(r"xbuild-.*|pyodide-.*|musllinux-.*|manylinux-(?!x86_64-).*")
 _VARIABLE = re.compile(r"\\(?P<escaped>[$`])|\$\{(?P<braced>\w+)\}|\$(?P<bare>\w+)|\$\(pwd\)|[$`]")
+# Every builder has /opt/rocm, though no /opt/rocm-6.1.2.
+_PATH_OF_AN_IMAGE = re.compile(
+    r"(?:(?<=-[IL])|(?<![\w/.}$)*~-]))/(?!opt/rocm(?![\w.-]))(?:opt|usr|host)/[\w/.+-]*"
+)
 
 
 @dataclass
@@ -59,7 +63,7 @@ class _Reader:
 
     def carry(self, pythons: Sequence[str]) -> Carried:
         environment, passed = self._environment("environment", {}), self._words("environment-pass")
-        build = {
+        build: dict[str, Any] = {
             "env": environment,
             "pass-env": passed,
             "config-settings": self._config_settings(),
@@ -67,7 +71,7 @@ class _Reader:
             "before": self._script("before-build"),
         }
         # cibuildwheel's tests see the build's variables too.
-        test = {
+        test: dict[str, Any] = {
             "when": self._tested(pythons),
             "env": self._environment("test-environment", environment),
             "pass-env": passed,
@@ -77,8 +81,36 @@ class _Reader:
             "before": self._before_tests(),
             "command": self._script("test-command"),
         }
+        scripts = " ".join([build["setup"], build["before"], *test["before"]])
+        for settings in (build["env"], build["config-settings"], test["env"]):
+            self._drop_paths_of_the_image(settings, scripts)
+        for path in _PATH_OF_AN_IMAGE.findall(f"{scripts} {test['command']}"):
+            self._left_behind.append(
+                f"A command from cibuildwheel names {path}, which this builder may lack."
+            )
         self._report_the_rest()
-        return Carried(_without_empty(build), _without_empty(test), self._left_behind)
+        return Carried(_without_empty(build), _without_empty(test), list(dict.fromkeys(self._left_behind)))
+
+    def _drop_paths_of_the_image(self, settings: dict[str, Any], scripts: str) -> None:
+        """Drop each option or folder with a path of the old image, unless a script may make that path."""
+
+        def is_kept(name: str, part: str) -> bool:
+            for path in _PATH_OF_AN_IMAGE.findall(part):
+                if not any(path.startswith(made) for made in _PATH_OF_AN_IMAGE.findall(scripts)):
+                    self.leave(f"`{part}` in {name}", "It names a path of the old image.")
+                    return False
+            return True
+
+        for name, value in list(settings.items()):
+            if isinstance(value, list):
+                settings[name] = [item for item in value if is_kept(name, item)]
+                continue
+            separator = ":" if name.endswith("PATH") else " "
+            # An option stays together with its value, as in `-isystem /opt/include` and `-DA="b c"`.
+            parts = value.split(":") if separator == ":" else re.split(r" (?=-)", value)
+            settings[name] = separator.join(part for part in parts if is_kept(name, part))
+            if value and settings[name] in ("", f"${name}", f"${{{name}}}"):
+                del settings[name]
 
     def _report_the_rest(self) -> None:
         for pattern in patterns_in(self._options.get("build")):

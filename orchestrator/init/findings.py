@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.init.cibuildwheel import Carried, carry_over, selected_pythons
-from orchestrator.init.metadata import Metadata, definitions_in, read_metadata, value_at
-from orchestrator.init.needs import Needs, find_needs
+from orchestrator.init.metadata import Metadata, read_metadata, value_at
+from orchestrator.init.needs import libraries_named_in
 from orchestrator.init.tests import Tests, find_tests
-from orchestrator.inputs.gpu_code.sources import Sources, project_files, read_sources
-from orchestrator.inputs.gpu_code.switches import Switches, find_switches
+from orchestrator.inputs.gpu_sources import Sources, project_files, read_sources
 from orchestrator.inputs.source import read_source
 from orchestrator.matrix.axes import version_numbers
 from orchestrator.support.errors import InputError
@@ -21,6 +20,7 @@ _OLD_PYTHONS = ("3.8", "3.9")
 _NEW_PYTHONS = ("3.15",)
 _FREE_THREADED = ("3.14t", "3.15t")
 _SETTINGS_FILE = re.compile(r"""["']((?:site\w*|local_?conf\w*|\w+setup)\.(?:py|cfg|ini))["']""")
+_LIKELY_SWITCH = re.compile(r"(?<![\w-])(?!HAVE_|HAS_|IS_)[A-Z][A-Z0-9_]*_(?:HIP|ROCM|FORCE_BUILD)\b")
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Findings:
     metadata: Metadata
     pythons: tuple[str, ...]
     sources: Sources
-    switches: Switches
-    needs: Needs
+    named_libraries: frozenset[str]
+    """The ROCm libraries whose headers the sources name. The build may not use them all."""
     tests: Tests | None
     carried: Carried
     absent_settings_file: str | None
@@ -37,7 +37,14 @@ class Findings:
 
     @property
     def builds_against_torch(self) -> bool:
-        return self.metadata.builds_against_torch or self.needs.torch
+        return self.metadata.builds_against_torch or self.sources.scripts_match(
+            r"(?m)^find_package\s*\(\s*Torch\b[^)]*REQUIRED"
+        )
+
+    @property
+    def likely_switches(self) -> list[str]:
+        """Return the words in the build scripts that look like a switch."""
+        return list(dict.fromkeys(_LIKELY_SWITCH.findall("\n".join(self.sources.own_scripts.values()))))
 
     def __str__(self) -> str:
         found = [f"a {self.metadata.backend} project"]
@@ -53,7 +60,6 @@ class Findings:
             found.append("HIP kernels")
         if self.builds_against_torch:
             found.append("torch")
-        found += sorted(self.needs.rocm_libraries)
         if self.carried.build or self.carried.test:
             found.append("settings for cibuildwheel")
         if self.tests:
@@ -72,12 +78,9 @@ def examine(project: Path, asked_pythons: tuple[str, ...]) -> Findings:
     carried = carry_over(cibuildwheel, pythons, os.path.relpath(source.root, project))
 
     sources = read_sources(source)
-    definitions = metadata.cmake_definitions | _definitions_of(carried)
-    switches = find_switches(sources, definitions)
-    needs = find_needs(sources, definitions | switches.cmake)
     tests = find_tests(project, project_files(source), metadata)
     settings_file = _absent_settings_file(project, sources)
-    return Findings(metadata, pythons, sources, switches, needs, tests, carried, settings_file)
+    return Findings(metadata, pythons, sources, libraries_named_in(sources), tests, carried, settings_file)
 
 
 def _absent_settings_file(project: Path, sources: Sources) -> str | None:
@@ -103,11 +106,3 @@ def _pythons(metadata: Metadata, cibuildwheel: dict[str, Any]) -> tuple[str, ...
         cause = "`build` and `skip` in [tool.cibuildwheel] select no CPython for manylinux on x86-64."
         raise InputError(cause, "Name the Pythons, as in --python 3.12,3.13.")
     return tuple(sorted(dict.fromkeys(selected), key=version_numbers))
-
-
-def _definitions_of(carried: Carried) -> dict[str, str]:
-    found = definitions_in(carried.build.get("env", {}).get("CMAKE_ARGS", ""))
-    for name, value in carried.build.get("config-settings", {}).items():
-        if name.startswith("cmake.define."):
-            found[name.removeprefix("cmake.define.")] = str(value)
-    return found

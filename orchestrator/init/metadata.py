@@ -30,16 +30,6 @@ class Metadata:
     """Their names."""
     test_requires: tuple[str, ...]
 
-    @property
-    def cmake_definitions(self) -> dict[str, str]:
-        """The -D options that the project gives to CMake through scikit-build-core."""
-        settings = value_at(self.pyproject, "tool", "scikit-build", "cmake")
-        found = definitions_in(" ".join(strings(value_at(settings, "args"))))
-        defined = value_at(settings, "define")
-        if isinstance(defined, dict):
-            found |= {name: str(value) for name, value in defined.items() if not isinstance(value, dict)}
-        return found
-
 
 def read_metadata(project: Path) -> Metadata:
     system = read_build_system(project)
@@ -61,11 +51,6 @@ def read_metadata(project: Path) -> Metadata:
         dependencies=tuple(map(name_of, dependencies)),
         test_requires=_test_requires(for_tests, name_of(str(value_at(document, "project", "name")))),
     )
-
-
-def definitions_in(arguments: str) -> dict[str, str]:
-    """The -D options among CMake's arguments."""
-    return dict(re.findall(r"""-D\s*(\w+)(?::\w+)?=["']?([^\s"']*)""", arguments))
 
 
 def _no_project(project: Path) -> InputError:

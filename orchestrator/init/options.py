@@ -2,9 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
+from orchestrator.matrix.addresses import is_web
+from orchestrator.matrix.torch import FROM_BUILDER
 from orchestrator.rocm.targets import is_cuda, parse_targets
+from orchestrator.sandbox.choice import EngineName
 from orchestrator.support.errors import InputError
 
 
@@ -14,6 +18,10 @@ class InitOptions:
     rocms: tuple[str, ...] = ()
     targets: tuple[str, ...] | None = None
     """It is empty for `none`."""
+    torch: str | None = None
+    """A folder of wheels, an index, or `builder`."""
+    probes: bool = True
+    engine: EngineName = "auto"
 
     @classmethod
     def parse(cls, pythons: str | None, rocms: str | None, targets: str | None) -> Self:
@@ -22,6 +30,13 @@ class InitOptions:
             _versions("--rocm", rocms, r"\d{1,4}\.\d{1,4}(\.\d{1,4})?", "6.3,7.2"),
             _targets(targets),
         )
+
+
+def checked_torch_place(place: str | None) -> str | None:
+    if place is None or place == FROM_BUILDER or is_web(place) or Path(place).is_dir():
+        return place
+    hint = f"Give --torch a folder of wheels, an index's address, or `{FROM_BUILDER}`."
+    raise InputError(f"There is no folder {place} to take torch from.", hint)
 
 
 def _versions(option: str, text: str | None, pattern: str, example: str) -> tuple[str, ...]:

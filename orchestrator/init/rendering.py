@@ -22,8 +22,7 @@ def render(proposal: Proposal, warnings: Sequence[InitWarning], project: str) ->
         lines = []
         for warning in warnings:
             if warning.key == key:
-                printable = "".join(each if each.isprintable() else " " for each in warning.text)
-                lines += textwrap.wrap(f"Check: {printable}", _WIDTH - 2, break_on_hyphens=False)
+                lines += textwrap.wrap(f"Check: {_comment(warning.text)}", _WIDTH - 2, break_on_hyphens=False)
         return lines
 
     environment = jinja2.Environment(
@@ -33,9 +32,13 @@ def render(proposal: Proposal, warnings: Sequence[InitWarning], project: str) ->
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(scalar=scalar, flow_list=flow_list, section=_section)
+    environment.filters.update(scalar=scalar, flow_list=flow_list, section=_section, comment=_comment)
     template = environment.get_template("rocwheel.yaml.j2")
     return template.render(it=proposal, checks=checks, project=project, schema=SCHEMA_FILE.name)
+
+
+def _comment(text: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def _section(settings: Mapping[str, Any], indent: int = 2) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from orchestrator.ci.text import shell_word
 from orchestrator.init.metadata import Metadata, read_text, strings, value_at
-from orchestrator.inputs.gpu_code.sources import is_vendored
+from orchestrator.inputs.gpu_sources import is_vendored
 
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 _TEST_FOLDER = re.compile(r"(\w+[-_])?(unit)?test(s|ing)?", re.IGNORECASE)

@@ -6,8 +6,14 @@ from dataclasses import dataclass
 
 from orchestrator.init.proposal import Proposal
 from orchestrator.rocm.libraries import is_package_for_nvidia
+from orchestrator.wheel.findings import some
 
 _PACKAGE_MANAGER = re.compile(r"\b(yum|dnf|apt|apt-get|apk|rpm)\b")
+# torch's extensions also have "nvcc" as a key of their options, and that means hipcc under ROCm.
+_ASKS_FOR_NVIDIAS_TOOLS = re.compile(r"""\bCUDA_HOME\b|nvidia-smi|(?<!\w\[)["']nvcc\b(?!["']\s*:)""")
+_LONGEST_ERROR = 300
+# The sandbox's paths mean nothing in the user's file.
+_PATH_OF_THE_COPY = re.compile(r"/\S*/work/cp\d+t?/(src/)?")
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ def warnings_about(proposal: Proposal) -> list[InitWarning]:
     return [
         *_about_targets(proposal),
         *_about_the_builder(proposal),
+        *_about_the_trials(proposal),
         *_about_the_build(proposal),
         *_about_tests(proposal),
     ]
@@ -30,18 +37,19 @@ def warnings_about(proposal: Proposal) -> list[InitWarning]:
 
 def _about_targets(proposal: Proposal) -> Iterator[InitWarning]:
     sources = proposal.found.sources
-    if proposal.targets and not sources.has_kernels:
+    if proposal.targets and not proposal.has_kernels:
         yield InitWarning(
             "gpu-targets", "No kernel was found. If the wheel has none, write `gpu-targets: none`."
         )
-    elif not sources.has_gpu_code and not proposal.needed_libraries:
+    elif not (sources.has_gpu_code or proposal.has_kernels or proposal.needed_libraries):
         text = "No source uses HIP or CUDA. If the build fetches or generates kernels, set `gpu-targets`."
         yield InitWarning("gpu-targets", text)
     if proposal.own_targets:
         named = ", ".join(proposal.own_targets)
-        text = f"The build scripts name {named}. For other targets, they must read GPU_TARGETS."
-        yield InitWarning("gpu-targets", text, is_printed=False)
-    if sources.asks_for_the_local_gpu:
+        text = f"The build compiles for {named}, whatever it is asked. For others, it must read GPU_TARGETS."
+        yield InitWarning("gpu-targets", text, is_printed=proposal.targets != proposal.own_targets)
+    is_unseen = not proposal.compiled_targets and sources.asks_for_the_local_gpu
+    if is_unseen or "native" in proposal.compiled_targets:
         text = "The build uses `--offload-arch=native`, which needs a GPU. Have it read GPU_TARGETS."
         yield InitWarning("gpu-targets", text)
 
@@ -59,26 +67,87 @@ def _about_the_builder(proposal: Proposal) -> Iterator[InitWarning]:
         yield InitWarning("builder", text)
 
 
-def _about_the_build(proposal: Proposal) -> Iterator[InitWarning]:
+def _about_the_trials(proposal: Proposal) -> Iterator[InitWarning]:
+    probed, outcome = proposal.probed, proposal.probed.outcome
+    if outcome is None:
+        yield from _about_no_trial(proposal)
+        return
+    if probed.obstacle:
+        yield InitWarning("build", f"The trials ended early, so a setting may be missing. {probed.obstacle}")
+    if outcome.failure:
+        error = " ".join(_PATH_OF_THE_COPY.sub("", outcome.failure).split())[:_LONGEST_ERROR]
+        text = f"A trial build, which compiles nothing and has no network, stopped here: {error}"
+        yield InitWarning("build", text)
+    if outcome.tried_the_network:
+        text = (
+            "The build wants the network, which the trials did not have. If it downloads a prebuilt wheel, "
+            "set the project's variable for a real build in `build.env`."
+        )
+        yield InitWarning("build", text)
+    sources = proposal.found.sources
+    lacks_kernels = sources.has_kernels and not outcome.gpu_compiles
+    if lacks_kernels or (sources.hip_files and not outcome.uses_rocm and not outcome.failure):
+        yield InitWarning("build", f"No trial build compiled any HIP. {_likely_reason(proposal)}")
+    if outcome.is_native:
+        text = "The build uses -march=native, so the wheel may crash on other processors. Turn that off."
+        yield InitWarning("build", text)
+    elif any("native" in switch.name.lower() for switch in probed.switches):
+        text = "-march=native is off, so the wheel suits every processor. Turn on the instructions you need."
+        yield InitWarning("build", text, is_printed=False)
+
+
+def _about_no_trial(proposal: Proposal) -> Iterator[InitWarning]:
+    found, obstacle = proposal.found, proposal.probed.obstacle
+    if not obstacle and not found.sources.has_gpu_code:
+        return
+    text = f"No trial build could run. {obstacle}" if obstacle else "No trial build was run."
+    text += " So init cannot tell whether the build needs a switch for ROCm, or further libraries."
+    if found.likely_switches:
+        text += f" These may be switches: {some(found.likely_switches)}."
+    if found.absent_settings_file or not found.sources.builds_for_rocm:
+        text += f" {_reason_in_setup_py(proposal)}"
+    if obstacle and proposal.torch is True:
+        text += " To take torch from another place, run init again with --torch."
+    yield InitWarning("build", " ".join(text.split()))
+
+
+def _likely_reason(proposal: Proposal) -> str:
+    if ignored := proposal.probed.ignored:
+        return (
+            f"CMake did not take {some(map(str, ignored))} from CMAKE_ARGS. "
+            "Have the build script hand that variable on, in the project or with `patches`."
+        )
+    usual = "If the build has a switch for ROCm, set it in `build.env` or in the project's own files."
+    return _reason_in_setup_py(proposal) or usual
+
+
+def _reason_in_setup_py(proposal: Proposal) -> str:
     found = proposal.found
-    sources, switches = found.sources, found.switches
-    if sources.needs_hipify and sources.hip_files:
+    if found.absent_settings_file:
+        return (
+            f"setup.py looks for settings in {found.absent_settings_file}, which the project lacks. "
+            "Write that file to turn on the GPU code, as the project's manual describes."
+        )
+    if tool := _ASKS_FOR_NVIDIAS_TOOLS.search(found.sources.scripts.get("setup.py", "")):
+        name, test = tool[0].strip("\"'"), "`torch.version.hip`" if proposal.builds_against_torch else "hipcc"
+        return (
+            f"setup.py seems to compile its kernels only if it finds NVIDIA's tools ({name}). "
+            f"Have it accept {test} too, in the project or with `patches`."
+        )
+    return ""
+
+
+def _about_the_build(proposal: Proposal) -> Iterator[InitWarning]:
+    found, sources = proposal.found, proposal.found.sources
+    if proposal.hipify and sources.hip_files:
         text = "The build does not seem to use the HIP files under `exclude`. If it does, remove `hipify`."
         yield InitWarning("hipify", text, is_printed=False)
-    if sources.needs_hipify and not sources.builds_for_rocm and not found.builds_against_torch:
+    if proposal.hipify and not sources.builds_for_rocm and not proposal.compiled_targets:
         text = (
             "hipify translates the sources and not the build scripts, and these mention only CUDA. "
             "Have them call hipcc, in the project or with `patches`; docs/hipify.md shows how."
         )
         yield InitWarning("hipify", text)
-    has_a_choice = sources.hip_files and sources.builds_for_cuda and not sources.needs_hipify
-    if has_a_choice and not switches.turn_on_rocm and not found.builds_against_torch:
-        yield _about_the_missing_switch(found.absent_settings_file)
-    for name in switches.native_options:
-        text = (
-            f"{name} is off, so the wheel suits every processor. Turn on the instructions that you require."
-        )
-        yield InitWarning("build", text, is_printed=False)
 
     if "setup" in found.carried.build:
         text = "What `setup` writes into the project's folder is not kept. Such commands belong in `before`."
@@ -94,17 +163,6 @@ def _about_the_build(proposal: Proposal) -> Iterator[InitWarning]:
         )
     for text in found.carried.left_behind:
         yield InitWarning("build", text)
-
-
-def _about_the_missing_switch(settings_file: str | None) -> InitWarning:
-    if settings_file:
-        text = (
-            f"No switch for ROCm was found. setup.py looks for settings in {settings_file}, which the "
-            "project lacks. Write that file to turn on the GPU code, as the project's manual describes."
-        )
-        return InitWarning("build", text)
-    text = "No switch for ROCm was found. If the build needs one, set it in `build.env` or its own files."
-    return InitWarning("build", text, is_printed=False)
 
 
 def _about_tests(proposal: Proposal) -> Iterator[InitWarning]:

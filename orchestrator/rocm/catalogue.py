@@ -69,13 +69,16 @@ def with_dependencies(names: Iterable[str]) -> list[Library]:
     return [library for library in LIBRARIES if library in found]
 
 
+def names_missing_in(log: str) -> list[str]:
+    """Return, in lower case, each header's folder, header, CMake package or library that a build missed."""
+    missing = [name for pattern in _MISSING for name in re.findall(pattern, log)]
+    return [re.split(r"[/.]", name.lower())[0] for name in missing]
+
+
 def library_missing_in(log: str) -> str | None:
     """Return the `rocm-libraries` name of a library whose header, CMake package or file a build missed."""
-    for pattern in _MISSING:
-        for missing in re.findall(pattern, log):
-            # This is the folder of a header, or else the name of the header or the package.
-            word = re.split(r"[/.]", missing.lower())[0]
-            for library in LIBRARIES:
-                if word == library.key or word in library.folders:
-                    return library.key
+    for word in names_missing_in(log):
+        for library in LIBRARIES:
+            if word == library.key or word in library.folders:
+                return library.key
     return None

@@ -77,6 +77,16 @@ def run_jobs(plan: Plan, jobs: Sequence[Job], options: RunOptions) -> int:
     return min(statuses, default=0)
 
 
+@contextmanager
+def build_tools(plan: Plan, job: BuildJob, options: RunOptions) -> Iterator[BuildTools]:
+    """Yield what the job would work with, for a caller that makes no wheel."""
+    with ExitStack() as cleanup:
+        run = _Run(plan, replace(options, shell=True), cleanup)
+        run.prepare([job])
+        with run.building(job, Outcome(job)) as tools:
+            yield tools
+
+
 def _skip_builds_if_untestable(run: "_Run", jobs: Sequence[Job]) -> Sequence[Job]:
     """Return the jobs without the builds if this machine cannot run the test that they are for."""
     if not any(isinstance(job, BuildJob) for job in jobs):
@@ -166,7 +176,7 @@ class _Run:
             return status
         try:
             if isinstance(job, BuildJob):
-                with self._building(job, Outcome(job)) as tools:
+                with self.building(job, Outcome(job)) as tools:
                     if self._options.inspect:
                         return open_shell_in_failure(tools.workspaces[job.cells[0]], tools.context)
                     return open_build_shell(job, tools)
@@ -180,7 +190,7 @@ class _Run:
         outcome = Outcome(job)
         try:
             if isinstance(job, BuildJob) and self._options.shard:
-                with self._capacity.job(), self._building(job, outcome) as tools:
+                with self._capacity.job(), self.building(job, outcome) as tools:
                     build_shard(job, self._options.shard, tools, outcome.compiles)
             elif isinstance(job, BuildJob):
                 self._build(job, outcome)
@@ -202,7 +212,7 @@ class _Run:
             self._plan, source, self._built_from, self._wheelhouse, self._started, self._wheel_names
         )
         try:
-            with self._capacity.job(), self._building(job, outcome) as tools:
+            with self._capacity.job(), self.building(job, outcome) as tools:
                 build_wheels(job, tools, report)
         except (RocwheelError, OSError) as raised:
             report.fail_the_rest(job.cells, as_user_error(raised, self._plan).cause)
@@ -225,7 +235,7 @@ class _Run:
         outcome.tests = report.write_down(None)
 
     @contextmanager
-    def _building(self, job: BuildJob, outcome: Outcome) -> Iterator[BuildTools]:
+    def building(self, job: BuildJob, outcome: Outcome) -> Iterator[BuildTools]:
         shared = job.shared
         with self._context(job, shared.builder, shared.timeout_minutes) as context:
             context.cleanup.callback(context.log(job.id).show_in_ci, f"{job.id}: set-up")

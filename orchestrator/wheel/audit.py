@@ -26,7 +26,7 @@ from orchestrator.wheel.checks.neighbours import check_neighbours
 from orchestrator.wheel.checks.placeholders import check_placeholders
 from orchestrator.wheel.checks.python import check_python
 from orchestrator.wheel.checks.size import check_size
-from orchestrator.wheel.checks.targets import check_targets, runs_on, units_of
+from orchestrator.wheel.checks.targets import check_targets, check_unused_hip, runs_on, units_of
 from orchestrator.wheel.contents import Binary, read_contents
 from orchestrator.wheel.findings import CODES, waive
 from orchestrator.wheel.formats.archive import open_archive
@@ -60,7 +60,9 @@ def audit_wheel(wheel: Path, policy: AuditPolicy, scratch: Path | None = None) -
         findings += check_size(archive, contents, label, policy.max_bytes)
     units = units_of(binaries, cuda)
     usable_targets = runs_on(units, binaries)
-    findings += check_targets(wheel.name, binaries, units, policy.gpu_targets)
+    # Unused sources explain a wheel without kernels better than its missing targets do.
+    unused_hip = list(check_unused_hip(wheel.name, binaries, host.beyond_platform(), policy))
+    findings += unused_hip or check_targets(wheel.name, binaries, units, policy.gpu_targets)
     findings += check_kernels(binaries, policy.gpu_targets)
     findings += check_kernel_differences(binaries)
     findings += check_math_libraries(host, label, policy.gpu_targets or usable_targets)

@@ -2,16 +2,22 @@
 
 import pytest
 
-from orchestrator.build.unused_hip import find_unused_hip, with_finding
+from orchestrator.build.unused_hip import find_unused_hip
 from orchestrator.inputs.source import read_source
 from orchestrator.wheel.audit import AuditPolicy, audit_wheel
 from orchestrator.wheel.findings import Waiver
 from tests.support.projects import BACKEND, Project
 from tests.wheel.making import make_wheel
 
-CMAKE = 'option(USE_HIP "Kernels" OFF)\nif(USE_HIP)\n  enable_language(HIP)\nendif()\n'
-HIP_PROJECT = {"CMakeLists.txt": CMAKE, "k.hip": ""}
-CUDA_PROJECT = {"setup.py": 'os.getenv("WITH_ROCM")', "k.cu": ""}
+HIP_PROJECT = {"k.hip": ""}
+CUDA_PROJECT = {"k.cu": ""}
+CMAKE_PROJECT = {
+    "pyproject.toml": """
+        build-system = {requires = ["scikit-build-core"], build-backend = "scikit_build_core.build"}
+        project = {name = "tiny", version = "1.0"}
+    """,
+    "CMakeLists.txt": 'cmake_minimum_required(VERSION 3.21)\nproject(k NONE)\noption(USE_HIP "" OFF)\n',
+}
 
 
 @pytest.fixture
@@ -19,9 +25,8 @@ def findings(tmp_path):
     def of(project, members=None, label="rocm7.2", is_hipified=False, **policy):
         source = read_source(Project(tmp_path / "project").write(project).folder, [])
         wheel = make_wheel(tmp_path, members or {"pkg/a.py": b""}, f"pkg-1.0+{label}", "py3-none-any")
-        report = audit_wheel(wheel, AuditPolicy(**policy))
-        if unused := find_unused_hip(wheel, source, is_hipified=is_hipified):
-            report = with_finding(report, unused, AuditPolicy(**policy))
+        unused = find_unused_hip(wheel, source, is_hipified=is_hipified)
+        report = audit_wheel(wheel, AuditPolicy(unused_hip=unused, **policy))
         assert not report.unused_waivers
         return report.findings
 
@@ -29,16 +34,16 @@ def findings(tmp_path):
 
 
 @pytest.mark.parametrize("gpu_targets", [(), ("gfx942",)])
-def test_the_one_error_names_the_switch(findings, gpu_targets):
+def test_the_one_error_names_the_sources(findings, gpu_targets):
     [finding] = findings(HIP_PROJECT, gpu_targets=gpu_targets)
     assert finding.severity == "error"
-    assert "-DUSE_HIP=ON" in finding.fix
+    assert "k.hip" in finding.cause
 
 
 def test_cuda_sources_count_where_they_are_translated(findings):
     assert not findings(CUDA_PROJECT)
     [finding] = findings(CUDA_PROJECT, is_hipified=True)
-    assert "WITH_ROCM=1" in finding.fix
+    assert "k.cu" in finding.cause
 
 
 def test_a_wheel_that_opens_rocm_at_run_time_passes(findings):
@@ -63,3 +68,8 @@ def test_a_build_with_the_switch_off_fails(tiny):
     guarded = BACKEND.replace("subprocess.check_call(", 'os.getenv("USE_ROCM") and subprocess.check_call(')
     tiny.write({"backend.py": "from building import *\n", "building.py": guarded}).matrix(gpu_targets="none")
     assert "set USE_ROCM=1 under `build.env`" in " ".join(tiny.build(status=1).stderr.split())
+
+
+def test_the_switch_is_found_in_cmakes_cache(tiny):
+    done = tiny.write(CMAKE_PROJECT).build(status=1)
+    assert "set -DUSE_HIP=ON in `build.env.CMAKE_ARGS`" in " ".join(done.stderr.split())

@@ -23,7 +23,7 @@ USUAL = {"gfx90a", "gfx942", "gfx1100", "gfx1201"}
 PROJECTS = {
     "cmake_hip_language": ("none", USUAL, ["cp312-cp312", "cp313-cp313"]),
     "cmake_find_hip": ("docker", USUAL, ["cp312-cp312", "cp313-cp313"]),
-    "setuptools_hipcc": ("docker", {"gfx90a", "gfx942"}, ["cp312-cp312", "cp313-cp313"]),
+    "setuptools_hipcc": ("docker", USUAL, ["cp312-cp312", "cp313-cp313"]),
     "meson_python": ("none", USUAL, ["cp312-cp312", "cp313-cp313"]),
     "ctypes_library": ("none", USUAL, ["py3-none"]),
 }
@@ -122,7 +122,7 @@ def test_from_a_git_url_and_through_another_projects_noxfile(sources, no_engine,
     installed = Installation.of(address, tmp_path / "env")
     project = copy_of("ctypes_library", tmp_path)
     project.write({"noxfile.py": "from orchestrator.sessions import build_rocm, generate, test_rocm\n"})
-    installed.run("rocwheel", "init", "--rocm", "6.3", project=project, env=no_engine)
+    installed.run("rocwheel", "init", "--no-probe", "--rocm", "6.3", project=project, env=no_engine)
 
     built = installed.run(
         "nox", "-s", "build_rocm", "--", "--only", "python=3.12", project=project, env=no_engine

@@ -16,7 +16,7 @@ MANIFEST = json.dumps({"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "manifest
 
 
 def chosen(project, variables):
-    done = project.run("init", "--force", env=variables)
+    done = project.run("init", "--no-probe", "--force", env=variables)
     return load_plan(project.folder / "rocwheel.yaml").cells[0].settings.builder.name, done.stderr
 
 

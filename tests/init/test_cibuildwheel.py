@@ -99,12 +99,6 @@ def test_the_tests(plan_of):
     assert job.test.groups == ("lint",)
 
 
-def test_the_switch_for_rocm_wins_over_one_for_cuda(plan_of):
-    options = {"CMakeLists.txt": 'option(USE_HIP "" OFF)\noption(USE_CUDA "" OFF)'}
-    build = plan_of('environment.CMAKE_ARGS = "-DUSE_CUDA=ON"', options).cells[0].settings.build
-    assert build.env == {"CMAKE_ARGS": "-DUSE_CUDA=ON -DUSE_HIP=ON -DUSE_CUDA=OFF"}
-
-
 @pytest.mark.parametrize(
     ("table", "words"),
     [
@@ -126,4 +120,23 @@ def test_what_is_not_carried_over_is_named(plan_of, capsys, table, words):
 
 def test_other_platforms_settings_are_not_mentioned(plan_of, capsys):
     plan_of('manylinux-aarch64-image = "a"\nwindows.repair-wheel-command = "b"')
-    assert "warning" not in capsys.readouterr().err
+    assert "carried over" not in capsys.readouterr().err
+
+
+def test_paths_of_the_old_image_are_dropped_and_named(plan_of, capsys):
+    table = """
+        before-all = "sh get-sdk.sh /opt/sdk"
+        [tool.cibuildwheel.environment]
+        CC = "/opt/rh/gcc-toolset-12/root/usr/bin/gcc"
+        PATH = "/usr/local/cuda/bin:$PATH"
+        CMAKE_ARGS = "-DFAST=ON -DHIP_ROOT=/opt/rocm-6.1.2"
+        CFLAGS = "-isystem /usr/include/x -I/opt/rocm/include -I/project/usr/include"
+        SDK = "/opt/sdk/lib"
+    """
+    assert plan_of(table).cells[0].settings.build.env == {
+        "CMAKE_ARGS": "-DFAST=ON",
+        "CFLAGS": "-I/opt/rocm/include -I{project}/usr/include",
+        "SDK": "/opt/sdk/lib",
+    }
+    said = capsys.readouterr().err
+    assert all(path in said for path in ("gcc-toolset", "/usr/local/cuda", "rocm-6.1.2", "/opt/sdk"))

@@ -42,17 +42,7 @@ def test_pythons_follow_the_project(project, files, pythons):
     ("files", "targets"),
     [
         ({}, USUAL),
-        (
-            {"Makefile": "F = --offload-arch=gfx908 --offload-arch=gfx90a:xnack- # not gfx803"},
-            ("gfx908", "gfx90a:xnack-"),
-        ),
-        ({"CMakeLists.txt": 'set(GPU_TARGETS "gfx1030;gfx11-generic")'}, ("gfx1030", "gfx11-generic")),
-        ({"CMakeLists.txt": 'set(GPU_TARGETS "gfx1030" CACHE STRING "")'}, USUAL),
-        ({"CMakeLists.txt": "if(NOT AMDGPU_TARGETS)\nset(AMDGPU_TARGETS gfx1030)\nendif()"}, USUAL),
-        ({"CMakeLists.txt": 'if(arch MATCHES "gfx11.*" OR arch MATCHES "gfx94*")'}, USUAL),
-        ({"CMakeLists.txt": 'if(arch STREQUAL "gfx942")'}, USUAL),
         ({"k.hip": 'auto a = R"(\n__global__ void k() {})", b = "\\"__global__";'}, ()),
-        ({"examples/Makefile": "F = --offload-arch=gfx803"}, USUAL),
         ({"k.hip": "#include <hip/hip_runtime.h>\n// no __global__ here", "tests/k.hip": HIP}, ()),
         ({"k.hip": "", "build/CMakeCache.txt": "", "build/k.hip": HIP}, ()),
     ],
@@ -68,7 +58,7 @@ def test_cuda_sources_are_translated_unless_there_are_hip_ones(project, capsys):
     assert "not the build scripts" in capsys.readouterr().err
 
 
-def test_the_examples_get_the_settings_that_their_own_matrices_have(tmp_path):
+def test_the_examples_get_the_hipify_and_tests_that_their_own_matrices_have(tmp_path):
     def of(name):
         return planned(Project(Path(shutil.copytree(REPOSITORY / "examples" / name, tmp_path / name))))
 
@@ -77,17 +67,35 @@ def test_the_examples_get_the_settings_that_their_own_matrices_have(tmp_path):
         ("histogram", "examples/histogram/rocwheel.yaml"),
     ):
         ours, theirs = of(name), load_plan(REPOSITORY / matrix)
-        assert ours.cells[0].settings.build == theirs.cells[0].settings.build
         assert ours.cells[0].settings.hipify == theirs.cells[0].settings.hipify
         assert set(ours.jobs_of("test")[0].test.requires) == set(theirs.jobs_of("test")[0].test.requires)
 
 
-def test_a_switch_for_rocm_is_turned_on(project):
-    files = {
-        "setup.py": 'os.environ.get("USE_ROCM")',
-        "CMakeLists.txt": 'option(X_HIP "" OFF)\noption(Y_HIP "" ON)',
-    }
-    assert settings(project, files).build.env == {"USE_ROCM": "1", "CMAKE_ARGS": "-DX_HIP=ON"}
+def test_torch_translates_by_itself_and_may_precompile(project):
+    (project.folder / "k.hip").unlink()
+    found = settings(project, {"k.cu": CUDA, "setup.py": "import torch"})
+    assert (bool(found.torch), found.hipify) == (True, None)
+    assert "#   precompile: [torch/extension.h]" in (project.folder / "rocwheel.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("place", "index", "find_links"),
+    [
+        ("builder", "builder", None),
+        ("https://a.invalid/whl", "https://a.invalid/whl", None),
+        (".", None, ".."),
+    ],
+)
+def test_the_place_of_torch(project, place, index, find_links):
+    project.run("init", "--no-probe", "--builder=portable", "--torch", place, "-m", "ci/wheels.yaml")
+    torch = load_plan(project.folder / "ci/wheels.yaml").cells[0].settings.torch
+    assert (torch.index, torch.find_links) == (index, find_links)
+
+
+def test_a_place_of_torch_that_does_not_exist(project):
+    assert (
+        "no folder nowhere" in project.run("init", "--builder=portable", "--torch=nowhere", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,7 +117,7 @@ def test_rocms_libraries(project, capsys):
     assert settings(project, jpeg, "manylinux").rocm_libraries == ()
     assert settings(project, blas, "manylinux").rocm_libraries == ("rocblas",)
     project.run("build", "--dry-run")
-    assert "warning" not in capsys.readouterr().err
+    assert "but not" not in capsys.readouterr().err
     planned(project, jpeg)
     assert "warning: The portable builder has HIP, but not rocjpeg." in capsys.readouterr().err
 
@@ -126,7 +134,7 @@ def test_rocms_libraries(project, capsys):
 def test_what_no_setting_can_fix_is_told(project, capsys, script, warning):
     planned(project, {"setup.py": script})
     said = capsys.readouterr().err
-    assert warning in said if warning else "warning" not in said
+    assert warning in said if warning else said.count("warning") == 1
 
 
 def test_openmp_is_left_out_only_where_it_is_amds(project):
@@ -157,14 +165,14 @@ def test_sources_beside_the_project(project):
 
 
 def test_the_host_builder_takes_the_machines_rocm(project, toolchain):
-    done = project.run("init", "--builder", "host", env={"ROCM_PATH": project.folder}, status=3)
+    done = project.run("init", "--no-probe", "--builder", "host", env={"ROCM_PATH": project.folder}, status=3)
     assert "--builder portable" in done.stderr
-    project.run("init", "--builder", "host", env={"ROCM_PATH": toolchain.rocm})
+    project.run("init", "--no-probe", "--builder", "host", env={"ROCM_PATH": toolchain.rocm})
     assert load_plan(project.folder / "rocwheel.yaml").cells[0].id == "cp310-rocm6.3"
 
 
 def test_a_matrix_file_elsewhere_finds_the_project(project):
-    done = project.run("init", "--builder", "portable", "-m", "ci/wheels.yaml")
+    done = project.run("init", "--no-probe", "--builder", "portable", "-m", "ci/wheels.yaml")
     assert "rocwheel build -m ci/wheels.yaml" in done.stderr
     plan = load_plan(project.folder / "ci/wheels.yaml")
     assert plan.path(plan.cells[0].settings.project) == project.folder
@@ -174,7 +182,7 @@ def test_a_matrix_file_elsewhere_finds_the_project(project):
 def test_nothing_is_replaced_unless_asked(project):
     matrix, schema = project.folder / "rocwheel.yaml", project.folder / SCHEMA_FILE.name
     project.write({matrix.name: "mine", schema.name: "mine"})
-    init = ("init", "--builder", "portable")
+    init = ("init", "--no-probe", "--builder", "portable")
     assert "--force" in project.run(*init, status=2).stderr
     project.run(*init, "-m", "other.yaml")
     assert matrix.read_text() == schema.read_text() == "mine"
@@ -199,5 +207,5 @@ def test_a_faulty_project_gets_a_cause_and_no_file(project, pyproject, cause):
 
 
 def test_the_wrong_folder_points_to_the_right_one(project):
-    done = Project(project.folder.parent).run("init", "--builder", "portable", status=2)
+    done = Project(project.folder.parent).run("init", "--no-probe", "--builder", "portable", status=2)
     assert "Run `rocwheel init` in a project." in done.stderr

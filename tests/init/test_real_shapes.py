@@ -1,10 +1,13 @@
-"""How real projects choose their GPU, their libraries and their tests, and what `init` makes of it."""
+"""How real projects lay out their sources, their libraries and their tests, and what `init` makes of it."""
 
 import pytest
 
+from orchestrator.build.trial.outcome import Outcome
+from orchestrator.init.builder import choose_builder
+from orchestrator.init.findings import examine
+from orchestrator.init.needs import Needs
 from orchestrator.init.options import InitOptions
-from orchestrator.inputs.gpu_code.cmake import commands_in
-from orchestrator.inputs.gpu_code.cmake_conditions import decide
+from orchestrator.init.proposal import Probed, Proposal
 from orchestrator.support.errors import InputError
 from tests.init.proposals import CUDA, HIP, TEST, planned, settings
 
@@ -23,99 +26,6 @@ def cuda_project(project):
     return project.write({"k.cu": CUDA})
 
 
-@pytest.mark.parametrize(
-    ("condition", "answer"),
-    [
-        ("YES_", True),
-        ("NOT YES_", False),
-        ("${NO_}", False),
-        ("UNKNOWN", None),
-        ("UNKNOWN AND NO_", False),
-        ("UNKNOWN OR YES_", True),
-        ("UNKNOWN OR NO_", None),
-        ("YES_ OR NO_ AND NO_", False),
-        ("YES_ OR (NO_ AND NO_)", True),
-        ('NOT KIND STREQUAL "hip"', False),
-        ('"${KIND}" STREQUAL cuda', False),
-        ("UNKNOWN STREQUAL cuda", None),
-        ("KIND VERSION_LESS 3", None),
-    ],
-)
-def test_a_condition_is_decided_only_where_it_is_known(condition, answer):
-    [command] = commands_in(f"if({condition})")
-    assert decide(command.words, {"YES_": "ON", "NO_": "OFF", "KIND": "hip"}) is answer
-
-
-@pytest.mark.parametrize(
-    ("files", "arguments"),
-    [
-        (cmake('set(B cpu CACHE STRING "")', "set_property(CACHE B PROPERTY STRINGS cpu HIP)"), "-DB=HIP"),
-        (cmake('set(B cpu CACHE STRING "")', 'if(${B} STREQUAL "rocm")', "endif()"), "-DB=rocm"),
-        (cmake('set(B hip CACHE STRING "")', 'if(B STREQUAL "hip")', "endif()"), None),
-        (
-            cmake('set(A_USE_HIP OFF CACHE BOOL "")', 'option(A_USE_CUDA "" ON)'),
-            "-DA_USE_HIP=ON -DA_USE_CUDA=OFF",
-        ),
-        ({**cmake("add_subdirectory(${A})"), "a/CMakeLists.txt": 'option(A_HIP "")'}, "-DA_HIP=ON"),
-        (cmake("if(WITH_ROCM)", "endif()"), "-DWITH_ROCM=ON"),
-        (cmake('option(A_TEST_HIP "" OFF)', 'option(A_HIP_GRAPHS "" OFF)'), None),
-        (cmake('option(A_NATIVE "" ON)', "add_compile_options(-march=native)"), "-DA_NATIVE=OFF"),
-        (
-            {**cmake("add_subdirectory(vendor/a)"), "vendor/a/CMakeLists.txt": 'option(A_HIP "")'},
-            "-DA_HIP=ON",
-        ),
-        ({**cmake("project(p)"), "vendor/a/CMakeLists.txt": 'option(A_HIP "")'}, None),
-        (
-            cmake('set(B AUTO CACHE STRING "")', "set_property(CACHE B PROPERTY STRINGS NVIDIA AMD)"),
-            "-DB=AMD",
-        ),
-        (cmake('set(B AUTO CACHE STRING "")', "set_property(CACHE B PROPERTY STRINGS Intel AMD)"), None),
-        (
-            {
-                **cmake('option(USE_HIP "")', "add_subdirectory(ext/a)"),
-                "ext/a/CMakeLists.txt": 'set(MODE AUTO CACHE STRING "")\nif(MODE STREQUAL HIP)\nendif()',
-            },
-            "-DUSE_HIP=ON",
-        ),
-        (cmake('option(A_USE_GPU "")', "if(A_USE_GPU)", "enable_language(HIP)", "endif()"), "-DA_USE_GPU=ON"),
-        (
-            cmake(
-                'option(USE_GPU "")\noption(USE_ROCM "")',
-                "if(USE_GPU)\nfind_package(OpenCL)\nendif()",
-                "if(USE_ROCM)\nfind_package(HIP)\nendif()",
-            ),
-            "-DUSE_ROCM=ON",
-        ),
-    ],
-)
-def test_cmakes_switches(project, files, arguments):
-    assert settings(project, files).build.env.get("CMAKE_ARGS") == arguments
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        'if os.getenv("DEVICE", "cuda").lower() == "rocm": pass',
-        'device = os.environ.get("DEVICE", "cuda")\nif device in ("cpu", "rocm"): pass',
-    ],
-)
-def test_a_backend_that_a_variable_names(project, script):
-    assert settings(project, {"setup.py": script}).build.env == {"DEVICE": "rocm"}
-
-
-def test_a_variable_in_front_of_the_rocm_switch_is_set_too(project):
-    files = {
-        "setup.py": 'os.getenv("USE_GPU"), os.getenv("USE_HIP")',
-        **cmake("set(USE_HIP ${USE_HIP})", "if(USE_GPU AND USE_HIP)", "find_package(hip)", "endif()"),
-    }
-    assert settings(project, files).build.env == {"USE_GPU": "1", "USE_HIP": "1"}
-
-
-def test_the_switch_of_a_backend_in_the_project(project):
-    files = {"backend/read.py": 'if os.environ.get("VARIANT", "cpu") == "rocm": pass'}
-    assert settings(project, files).build.env == {"VARIANT": "rocm"}
-
-
 def test_a_settings_file_that_the_user_must_write_is_named(project):
     script = 'for name in ["siteconfig.py"]: exec(open(name).read())\ncompiler = "nvcc" or "hipcc"'
     planned(project, {"setup.py": script})
@@ -125,41 +35,14 @@ def test_a_settings_file_that_the_user_must_write_is_named(project):
 
 
 def test_mpi_is_built_and_tested_with_but_not_shipped(project):
-    plan = planned(project, {**cmake("find_package(MPI REQUIRED)"), "tests/test_a.py": TEST})
-    assert plan.cells[0].settings.build.conda == ("mpich",)
-    assert plan.cells[0].settings.repair.exclude == ("libmpi*",)
-    assert plan.jobs_of("test")[0].test.conda == ("mpich",)
-
-
-@pytest.mark.parametrize(("default", "conda"), [("No", ()), ("Yes", ("mpich",))])
-def test_a_value_for_an_undefined_variable_is_its_default(project, default, conda):
-    files = cmake(
-        f"if(NOT DEFINED USE_MPI)\nset(USE_MPI {default})\nendif()",
-        "if(USE_MPI)\nfind_package(MPI REQUIRED)\nendif()",
+    found = examine(project.write({"tests/test_a.py": TEST}).folder, ())
+    missed = Outcome(
+        (), (), frozenset(), False, "CMake Error at a:1\n  Could NOT find MPI (missing: MPI_CXX_FOUND)"
     )
-    assert settings(project, files).build.conda == conda
-
-
-def test_targets_that_rocwheels_own_override_do_not_count(project):
-    files = {"pyproject.toml": '[tool.scikit-build.cmake.define]\nCMAKE_HIP_ARCHITECTURES = "gfx906"'}
-    assert "gfx950" in settings(project, files).gpu_targets
-
-
-def test_mesons_switch(project):
-    files = {"meson.options": "option('use_hip', type: 'feature', value: 'disabled')"}
-    assert settings(project, files).build.config_settings == {"setup-args": ("-Duse_hip=enabled",)}
-
-
-def test_a_native_library_counts_only_in_a_branch_that_runs(project):
-    files = cmake(
-        'option(USE_HIP "" OFF)\noption(USE_OPENCL "" OFF)',
-        "if(USE_OPENCL)\nfind_package(Boost REQUIRED)\nadd_subdirectory(cl)",
-        "elseif(USE_HIP)\nfind_package(PNG REQUIRED)",
-        "else()\nfind_package(TIFF REQUIRED)\nendif()",
-        "if(WIN32)\nfind_package(ZLIB REQUIRED)\nendif()",
-    )
-    files["cl/CMakeLists.txt"] = "find_package(JPEG REQUIRED)"
-    assert settings(project, files).build.conda == ("libpng",)
+    probed = Probed(needs=Needs().with_what_was_missed(missed))
+    proposal = Proposal(found, choose_builder("portable"), InitOptions(), project.folder, probed)
+    assert proposal.build["conda"] == proposal.test["conda"] == ["mpich"]
+    assert list(proposal.excluded) == ["libmpi*"]
 
 
 @pytest.mark.parametrize(
@@ -169,27 +52,8 @@ def test_a_native_library_counts_only_in_a_branch_that_runs(project):
             {"a.cpp": BLAS + "#include <rocblas/rocblas.h>\n#include <thrust/sort.h>"},
             ("hipblas", "rocthrust"),
         ),
-        (cmake("find_package(hipfft)", "target_link_libraries(k roc::rccl)"), ("hipfft", "rccl")),
         ({"a.cpp": "#include <cublas_v2.h>"}, ()),
-        ({"a.cpp": f"#if 0\n{BLAS}#else\n#include <rccl/rccl.h>\n#endif"}, ("rccl",)),
         ({"third_party/a.cpp": BLAS}, ()),
-        ({"a.cpp": BLAS, **cmake('option(X "" OFF)\nif(X)\nfind_package(hipblas)\nendif()')}, ()),
-        ({"a.cpp": BLAS, **cmake('option(X "" OFF)\nif(X)\ntarget_sources(k PUBLIC a.cpp)\nendif()')}, ()),
-        ({"x/a.cpp": BLAS, **cmake('option(X "" OFF)\nif(X)\nadd_subdirectory(x)\nendif()')}, ()),
-        (
-            {
-                "a.cpp": f"#ifdef Y\n{BLAS}#endif",
-                **cmake('option(X "")\nif(X)\nadd_definitions(-DY)\nendif()'),
-            },
-            (),
-        ),
-        (
-            {
-                "pyproject.toml": "tool.scikit-build.cmake.define.X = true",
-                **cmake('option(X "" OFF)\nif(X)\nfind_package(hipblas)\nendif()'),
-            },
-            ("hipblas",),
-        ),
     ],
 )
 def test_rocm_libraries(project, files, libraries):
@@ -246,7 +110,14 @@ def test_the_default_is_the_newest_rocm_with_small_wheels(project):
 
 
 def test_the_options_take_lists(project):
-    project.run("init", "--builder=portable", "--python=3.12,3.14t", "--rocm=6.3,7.2", "--gpu-targets=gfx942")
+    project.run(
+        "init",
+        "--no-probe",
+        "--builder=portable",
+        "--python=3.12,3.14t",
+        "--rocm=6.3,7.2",
+        "--gpu-targets=gfx942",
+    )
     listed = project.run("list").stdout
     assert "cp314t-rocm6.3" in listed
     assert "gfx90a" not in (project.folder / "rocwheel.yaml").read_text()

@@ -1,13 +1,14 @@
 """Runs a command, and writes a note if it or any of its children tries to connect over the network.
 
-Usage: connections.py NOTE COMMAND…
+Usage: connections.py [--refuse] NOTE COMMAND…
 
 The note has the name of the program that tried. It is empty if the kernel cannot report connections.
-A seccomp filter makes the kernel ask before each connection, and the answer is always yes. That slows no
-other call. seccomp_unotify(2) describes the structures.
+A seccomp filter makes the kernel ask before each connection, and the answer is yes unless `--refuse` is
+given. That slows no other call. seccomp_unotify(2) describes the structures.
 """
 
 import ctypes
+import errno
 import fcntl
 import os
 import select
@@ -58,7 +59,7 @@ def install_filter() -> int | None:
     return listener
 
 
-def start_answerer(note: Path) -> socket.socket:
+def start_answerer(note: Path, refuses: bool) -> socket.socket:
     """Start a process that is no child of the command, and return the socket that takes it the listener."""
     ours, theirs = socket.socketpair()
     if child := os.fork():
@@ -70,21 +71,21 @@ def start_answerer(note: Path) -> socket.socket:
     if os.fork() == 0:
         _, listeners, _, _ = socket.recv_fds(theirs, 1, 1)
         for listener in listeners:
-            answer_all(listener, note)
+            answer_all(listener, note, refuses)
     os._exit(0)
 
 
-def answer_all(listener: int, note: Path) -> None:
+def answer_all(listener: int, note: Path, refuses: bool) -> None:
     """Answer until the command's last process has ended, which may be a server that it has left running."""
     waiting = select.poll()
     waiting.register(listener, select.POLLIN)
     while not waiting.poll()[0][1] & select.POLLHUP:
         # The program that asks may be interrupted, or end, at any moment.
         with suppress(OSError):
-            answer_one(listener, note)
+            answer_one(listener, note, refuses)
 
 
-def answer_one(listener: int, note: Path) -> None:
+def answer_one(listener: int, note: Path, refuses: bool) -> None:
     notification = fcntl.ioctl(listener, RECEIVE, bytes(NOTIFICATION_BYTES))
     number, pid = struct.unpack_from("QI", notification)
     try:
@@ -93,7 +94,8 @@ def answer_one(listener: int, note: Path) -> None:
         if program != os.path.realpath(os.environ.get("ROCWHEEL_CCACHE", "/")) and not note.exists():
             note.write_bytes(os.fsencode(Path(program).name))
     finally:
-        fcntl.ioctl(listener, SEND, struct.pack("QqiI", number, 0, 0, CONTINUE))
+        error, flags = (-errno.ENETUNREACH, 0) if refuses else (0, CONTINUE)
+        fcntl.ioctl(listener, SEND, struct.pack("QqiI", number, 0, error, flags))
 
 
 def program_of(pid: int) -> str:
@@ -104,9 +106,12 @@ def program_of(pid: int) -> str:
 
 
 def main() -> None:
-    note, *command = sys.argv[1:]
-    answerer = start_answerer(Path(note))
+    refuses = sys.argv[1] == "--refuse"
+    note, *command = sys.argv[2:] if refuses else sys.argv[1:]
+    answerer = start_answerer(Path(note), refuses)
     listener = install_filter()
+    if listener is None and refuses:
+        sys.exit("error: this kernel cannot keep the build from the network")
     if listener is None:
         Path(note).touch()
     else:

@@ -1,14 +1,15 @@
 """Audits which GPUs the wheel's device code runs on."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.rocm import targets
+from orchestrator.rocm import libraries, targets
 from orchestrator.wheel.checks.kernels import is_absent_on
 from orchestrator.wheel.contents import Binary
 from orchestrator.wheel.findings import Finding, error_if, some
+from orchestrator.wheel.policy import AuditPolicy
 
 _SET_TARGETS = "Pass every target to the compiler: GPU_TARGETS, CMAKE_HIP_ARCHITECTURES or PYTORCH_ROCM_ARCH."
 _SET_CUDA_TARGETS = "Pass every target to nvcc: CMAKE_CUDA_ARCHITECTURES or TORCH_CUDA_ARCH_LIST."
@@ -79,6 +80,27 @@ def check_targets(
     if cuda and not any(binary.device.has_cuda for binary in binaries):
         yield _no_device_code(wheel_name, cuda)
     yield from _check_coverage([unit for unit in units if unit.kind == "cuda"], cuda, _SET_CUDA_TARGETS)
+
+
+def check_unused_hip(
+    wheel_name: str, binaries: Sequence[Binary], requires: Iterable[str], policy: AuditPolicy
+) -> Iterator[Finding]:
+    """Report the unused sources, unless the wheel is not for ROCm, or has gained some since it was built."""
+    unused = policy.unused_hip
+    has_rocm = "ROCm" in map(libraries.vendor, requires) or any(binary.device.code for binary in binaries)
+    is_labelled = "rocm" in wheel_name.lower() or bool(policy.gpu_targets)
+    if unused is None or has_rocm or not is_labelled:
+        return
+    fix = "Turn on the project's switch for HIP; the build's log may say why it was off."
+    if unused.switches:
+        fix = f"The project's switch for HIP is likely off: set {', or '.join(unused.switches)}."
+    yield Finding(
+        "no-device-code",
+        wheel_name,
+        f"holds nothing of ROCm, although the project has HIP sources ({some(unused.sources)})",
+        fix,
+        error_if(bool(policy.gpu_targets) or not unused.is_shipped),
+    )
 
 
 def _no_device_code(wheel_name: str, asked: Sequence[str]) -> Finding:

@@ -11,6 +11,7 @@ ROCWHEEL_NOTES           a folder for what calls tell each other
 ROCWHEEL_CELL            each spelling of the cell's folder, joined by colons; the resolved one comes last
 ROCWHEEL_PREFIXES        OLD=NEW lines for other paths that differ between machines
 ROCWHEEL_SPLIT_TARGETS   0 compiles all of a source's GPU targets in one step
+ROCWHEEL_TRIAL           in a trial build, the folder in which its compiles are noted
 ROCWHEEL_SLOTS           a folder with one file for each compiler that may run at once
 ROCWHEEL_JOBS            how many compilers may run at once, if there is no such folder
 ROCWHEEL_SHARD           I/N in a shard, which compiles only the I-th of N shares of the sources

@@ -29,6 +29,10 @@ def call_compiler(command: Command) -> int:
     command = _as_the_project_wrote_it(command)
     if not command.sources:
         return _link(command)
+    if "ROCWHEEL_TRIAL" in os.environ:
+        from .trial import note
+
+        note(command)
     if os.path.basename(command.source) in _HIP_PROBES_OF_CMAKE:
         return _run_hip_probe(command)
     if command.has(*_MAKES_NO_OBJECT, *_SHOWS_ITS_WORK):

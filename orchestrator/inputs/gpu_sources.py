@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from orchestrator.inputs.gpu_code.cmake import commands_in, is_cmake_file
 from orchestrator.inputs.source import Source
 
 _CODE = (".hip", ".cu", ".cuh", ".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".hh", ".inl", ".pyx")
 _SCRIPT = re.compile(
-    r".*\.mk|(GNU)?[Mm]akefile|meson(\.build|\.options|_options\.txt)"
+    r"CMakeLists\.txt|.*\.(cmake|mk)|(GNU)?[Mm]akefile|meson(\.build|\.options|_options\.txt)"
     r"|pyproject\.toml|(setup|\w*build\w*)\.py|build\w*\.sh"
 )
 _IN_OWN_BACKEND = re.compile(r"_?(build_|custom_)?backend/\w+\.py|_(custom_)?build/\w+\.py")
@@ -89,26 +88,26 @@ class Sources:
 
     @cached_property
     def builds_for_rocm(self) -> bool:
-        return self._scripts_match(_ROCM_WORD)
+        return self.scripts_match(_ROCM_WORD)
 
     @cached_property
     def builds_for_cuda(self) -> bool:
-        return self._scripts_match(_CUDA_WORD)
+        return self.scripts_match(_CUDA_WORD)
 
     @property
     def asks_for_the_local_gpu(self) -> bool:
-        is_steerable = self._scripts_match(r"(?:environ|getenv|ENV\{).*(TARGETS?|ARCH\w*)\b")
+        is_steerable = self.scripts_match(r"(?:environ|getenv|ENV\{).*(TARGETS?|ARCH\w*)\b")
         return self.mentions("--offload-arch=native") and not is_steerable
 
     @property
     def fixes_rocms_place(self) -> bool:
-        is_steerable = self._scripts_match(r"ROCM_(PATH|HOME)|HIP_PATH")
-        return self._scripts_match(r"/opt/rocm/\S*bin/") and not is_steerable
+        is_steerable = self.scripts_match(r"ROCM_(PATH|HOME)|HIP_PATH")
+        return self.scripts_match(r"/opt/rocm/\S*bin/") and not is_steerable
 
     def mentions(self, text: str) -> bool:
         return any(text in script for script in self.scripts.values())
 
-    def _scripts_match(self, pattern: str) -> bool:
+    def scripts_match(self, pattern: str) -> bool:
         scripts = self.scripts if self.own_code is self.code else self.own_scripts
         return any(re.search(pattern, script) for script in scripts.values())
 
@@ -152,8 +151,6 @@ def _read(folder: Path, names: list[str], shown_root: str) -> Sources:
             continue
         if path.suffix in _CODE:
             code[name] = _CODE_COMMENT.sub("", _start_of(path))
-        elif is_cmake_file(name):
-            scripts[name] = _without_cmake_comments(_start_of(path))
         elif _SCRIPT.fullmatch(path.name) or _IN_OWN_BACKEND.fullmatch(name):
             scripts[name] = _SCRIPT_COMMENT.sub("", _start_of(path))
     return Sources(code, scripts, shown_root)
@@ -162,10 +159,6 @@ def _read(folder: Path, names: list[str], shown_root: str) -> Sources:
 def _start_of(path: Path) -> str:
     with path.open(encoding="utf-8", errors="replace") as stream:
         return stream.read(_READ_CHARACTERS)
-
-
-def _without_cmake_comments(text: str) -> str:
-    return "\n".join(map(str, commands_in(text)))
 
 
 def _hip_files(code: Mapping[str, str]) -> list[str]:

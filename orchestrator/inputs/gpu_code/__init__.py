@@ -1,1 +1,0 @@
-"""Reads from a project's files whether it has GPU code, and what turns that on."""
