@@ -41,10 +41,8 @@ def try_project(project: Project, folder: Path, engine: str, *, from_init: bool)
 
     if not from_init:
         project.add_own_files(folder)
-    elif not _rocwheel_passes(folder, "init", *project.init_options):
+    elif not _rocwheel_passes(folder, "init", "--engine", engine, *project.init_options):
         return Result(project, "init failed")
-    else:
-        project.change_place_of_torch(folder)
 
     started = time.monotonic()
     if not _rocwheel_passes(folder, "build", "--engine", engine):
@@ -65,7 +63,7 @@ def _rocwheel_passes(folder: Path, *arguments: str) -> bool:
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(projects())))
-@click.option("--engine", type=click.Choice(["auto", "docker", "none"]), default="auto")
+@click.option("--engine", type=click.Choice(["auto", "docker", "bubblewrap", "none"]), default="auto")
 @click.option(
     "--folder",
     type=click.Path(path_type=Path, file_okay=False),

@@ -8,8 +8,6 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from orchestrator.cache import Cache
 from orchestrator.cache.download import download
 from orchestrator.matrix.loading import load_plan
@@ -43,25 +41,19 @@ class Project:
     def has_torch(self) -> bool:
         return load_plan(GALLERY / self.name / "rocwheel.yaml").cells[0].settings.torch is not None
 
-    def change_place_of_torch(self, folder: Path) -> None:
-        """Has the file that `init` wrote take the stand-in."""
-        path = folder / "rocwheel.yaml"
-        settings = yaml.safe_load(path.read_text())
-        if "torch" in settings:
-            settings["torch"] = {"find-links": TORCH_STAND_IN}
-            path.write_text(yaml.safe_dump(settings, sort_keys=False))
-
     def add_own_files(self, folder: Path) -> None:
         """The matrix file, and the tests and patches that it names."""
         shutil.copytree(GALLERY / self.name, folder, dirs_exist_ok=True)
 
     @property
     def init_options(self) -> list[str]:
-        """They ask `init` for the first wheel of the gallery's own matrix, and tell it nothing else."""
+        """They ask `init` for the first wheel of the gallery's own matrix, and say only where torch is."""
         cell = load_plan(GALLERY / self.name / "rocwheel.yaml").cells[0]
         options = ["--builder", "portable", "--python", cell.python]
         if cell.settings.gpu_targets:
             options += ["--gpu-targets", ",".join(cell.settings.gpu_targets)]
+        if self.has_torch:
+            options += ["--torch", TORCH_STAND_IN]
         return options
 
     def _sdist(self, cache: Cache) -> Path:
