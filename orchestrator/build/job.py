@@ -141,4 +141,6 @@ def _close_workspace(cell: Cell, tools: BuildTools, report: BuildReport) -> None
         forget_failure(cell.id, tools.context)
     if workspace.open.peek():
         files.remove(workspace.folder)
+        if workspace.settings.precompile:
+            files.remove(workspace.precompiled)
     log.show_in_ci(cell.id)

@@ -102,6 +102,12 @@ class BuildSandbox:
     def identity(self) -> object:
         return {"sources": self.sources, "toolchain": self.toolchain, "sandbox": self.settings}
 
+    def twin(self, context: JobContext, log: Log) -> "BuildSandbox":
+        """Return another sandbox like this one. The two share only what the launcher keeps."""
+        return BuildSandbox(
+            context, self.toolchain, self.sources, self.settings, self.cells, log, self.exchange
+        )
+
     def _start(self) -> JobEnvironment:
         context, settings, builder = self.context, self.settings, self.toolchain.builder
         pythons = [cell.python for cell in self.cells]
@@ -110,8 +116,7 @@ class BuildSandbox:
         provided = builder.build_environment(list(dict.fromkeys(pythons)))
         may_fetch = not (builder.traits.is_this_machine and is_offline(context.network_settings))
         ccache = ccache_prefix(context.cache, may_fetch=may_fetch)
-        objects = compiler_cache.objects_folder(context)
-        notes = self.exchange.notes()
+        objects, notes = self.exchange.objects(), self.exchange.notes()
         mounts = self._own_mounts(ccache, objects, notes)
         spec = EnvironmentSpec(settings.container, self.toolchain.conda, mounts, name=settings.name)
         with console.step(f"start {builder.name} ({context.engine.name} engine)"):
@@ -136,6 +141,8 @@ class BuildSandbox:
         mounts.append(Mount(self.context.compiler_slots, "/rocwheel/slots", writable=True))
         if self.exchange.is_used:
             mounts.append(Mount(self.exchange.folder(), "/rocwheel/shards", writable=True))
+        if any(cell.settings.build.precompile for cell in self.cells):
+            mounts.append(Mount(self.exchange.precompiled(), "/rocwheel/precompiled", writable=True))
         if ccache:
             mounts.append(Mount(ccache, "/rocwheel/ccache"))
         return tuple(mounts)

@@ -27,6 +27,7 @@ class CompileSettings:
     before: tuple[str, ...]
     command: tuple[str, ...]
     config_settings: Mapping[str, str | tuple[str, ...]]
+    precompile: tuple[str, ...]
     has_after: bool
     artifacts: tuple[str, ...]
     """It is empty if there are `after` commands, because that step then keeps the files."""
@@ -63,6 +64,7 @@ def compile_settings(cell: Cell, secrets: Mapping[str, str]) -> CompileSettings:
         before=tuple(scripts_for(build.before, cell.axes)),
         command=tuple(scripts_for(build.command, cell.axes)),
         config_settings=build.config_settings,
+        precompile=build.precompile,
         has_after=has_after,
         artifacts=() if has_after else build.artifacts,
     )

@@ -6,10 +6,10 @@ made from placeholders, it starts again with real host code for that program.
 
 import os
 import time
-import uuid
 from pathlib import Path
 
 from orchestrator.build.launcher.compile_log import CompileStep, read_compiles
+from orchestrator.build.launcher.compiler_cache import without_own_caches
 from orchestrator.build.launcher.inside.compiling import sharing
 from orchestrator.build.settings import can_share_a_wheel
 from orchestrator.build.shards.archive import ShardReport, archive_path, launcher_digest, pack
@@ -18,7 +18,6 @@ from orchestrator.build.shards.times import balance, times_of
 from orchestrator.build.tools import BuildTools
 from orchestrator.build.workspace import Workspace
 from orchestrator.matrix.plan import BuildJob, Cell
-from orchestrator.sandbox.base import Value
 from orchestrator.support import console, files
 from orchestrator.support.errors import InputError, TimeLimitError, WorkError
 from orchestrator.wheel.tags import serves_python
@@ -66,7 +65,7 @@ def _build_share(cell: Cell, shard: Shard, tools: BuildTools, compiles: list[Com
     needed = tools.exchange.folder() / sharing.NEEDED
     while True:
         workspace, needed_before = tools.new_workspace(cell), set(needed.read_text().split())
-        workspace.build_variables = _variables(shard)
+        workspace.build_variables = {"ROCWHEEL_SHARD": str(shard), **without_own_caches()}
         _check_that_objects_can_be_kept(workspace)
         try:
             wheel = workspace.build()
@@ -94,9 +93,3 @@ def _check_that_objects_can_be_kept(workspace: Workspace) -> None:
             "A shard hands its objects over through the compiler cache, which is off.",
             "Remove CCACHE_DISABLE from `build.env`, or let rocwheel download ccache.",
         )
-
-
-def _variables(shard: Shard) -> dict[str, Value]:
-    # The project's own caches must not keep a placeholder, nor give one to the next attempt.
-    own_caches = {"CCACHE_DISABLE": "1", "PIP_NO_CACHE_DIR": "1"}
-    return {"ROCWHEEL_SHARD": str(shard), "SCCACHE_C_CUSTOM_CACHE_BUSTER": uuid.uuid4().hex, **own_caches}

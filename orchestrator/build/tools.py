@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from orchestrator.build.hipify.step import Hipifier
 from orchestrator.build.sandbox import BuildSandbox, sandbox_settings
+from orchestrator.build.scout import can_be_contained, scouting
 from orchestrator.build.settings import CompileSettings, compile_settings
 from orchestrator.build.shards.exchange import Exchange
 from orchestrator.build.smoke.install import InstallSettings
@@ -120,8 +122,15 @@ class BuildTools:
     def new_workspace(self, cell: Cell) -> Workspace:
         settings = compile_settings(cell, self.context.secrets)
         requirements, mounts = self._requirements_of(cell, settings), self._own_mounts_of(cell)
+
+        def workspace_in(sandbox: BuildSandbox) -> Workspace:
+            return Workspace(cell.id, cell.python, settings, requirements, mounts, sandbox, self._hipifier)
+
         sandbox = self._sandbox_for(cell, settings)
-        return Workspace(cell.id, cell.python, settings, requirements, mounts, sandbox, self._hipifier)
+        workspace = workspace_in(sandbox)
+        if can_be_contained(sandbox):
+            workspace.scouting = partial(scouting, workspace, sandbox, workspace_in)
+        return workspace
 
     def _requirements_of(self, cell: Cell, settings: CompileSettings) -> Requirements:
         system = self.project.build_system

@@ -4,8 +4,8 @@ Each of these runs at most once, and only if a step that is not cached asks for 
 """
 
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from orchestrator.build.missing_paths import explaining_missing_paths
 from orchestrator.build.network_use import forbid_reuse_if_network_was_used, network_watcher
 from orchestrator.build.sandbox import BuildSandbox
 from orchestrator.build.settings import CompileSettings
+from orchestrator.build.shards.exchange import refuse_placeholders
 from orchestrator.build.wheel_tools import SandboxTools
 from orchestrator.cache.steps import Work
 from orchestrator.environment.job_environment import plain_path
@@ -70,6 +71,8 @@ class Workspace:
         """The cell's wheel as the last step that changes it has left it."""
         self.build_variables: Variables = {}
         """For the project's own commands and its backend, and not for installing their requirements."""
+        self.scouting: Callable[[int], AbstractContextManager[None]] | None = None
+        """Surrounds the backend's run, and uses those of its cores that it leaves idle."""
         self.has_begun = threading.Event()
         self.open = Once(self._open)
         self.prepare = Once(self._prepare)
@@ -99,6 +102,11 @@ class Workspace:
     @property
     def project(self) -> Path:
         return self.folder / "src" / self.sources.source.project
+
+    @property
+    def precompiled(self) -> Path:
+        """Return the folder of the cell's precompiled headers, which its scout shares."""
+        return self._sandbox.exchange.precompiled() / self.folder.name
 
     def pins(self) -> Pins:
         """Return the versions of the build's requirements. Create the venv only if no pins are cached."""
@@ -165,6 +173,8 @@ class Workspace:
         )
         shell = shell.with_env({"SOURCE_DATE_EPOCH": str(self.sources.source.epoch)})
         shell = compiler_cache.with_cell_paths(shell, folder)
+        if settings.precompile:
+            shell = compiler_cache.with_precompiled_headers(shell, settings.precompile, self.precompiled)
         shell = with_targets(shell, settings.accelerator, settings.gpu_targets, folder)
         shell = settings.variables.added_to(shell, self._python, self._context.secrets)
         shell = compiler_cache.with_launcher_as_hip_compiler(shell, self._sandbox.start())
@@ -226,7 +236,8 @@ class Workspace:
         shell, through = self._backend_shell()
         cores = 0 if self.is_in_background else self._context.capacity.share(among=self.cells_at_once)
         running = self._context.steps.running("compile", self.cell_id, cores=cores)
-        with running, self._explaining_failures():
+        scouting = self.scouting(cores) if self.scouting and cores > 1 else nullcontext()
+        with running, scouting, self._explaining_failures():
             if settings.command:
                 shell.run_scripts(settings.command, "build.command", through=through)
             else:
@@ -234,7 +245,8 @@ class Workspace:
                 build_with_backend(prepared.venv, shell, settings, out, through)
             check_after_build(prepared.venv, settings.torch, prepared.torch, self.cell_id)
             wheel = only_wheel(out, f"The build of {self.cell_id}")
-            self._sandbox.exchange.refuse_placeholders(wheel)
+            if self._sandbox.exchange.takes_up_shards:
+                refuse_placeholders(wheel)
             return wheel
 
     @contextmanager

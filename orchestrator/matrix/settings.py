@@ -52,6 +52,14 @@ def _targets(value: object) -> object:
         raise as_value_error(failure) from None
 
 
+def _header_name(text: str) -> str:
+    """Take a header also with the brackets or quotes that an #include has around it."""
+    name = text.strip().strip('<>"')
+    if not re.fullmatch(r'[^\n"/][^\n"]*', name):
+        raise ValueError("it is no header's name", "Write it as an #include does: torch/extension.h.")
+    return name
+
+
 def _local_version(text: object) -> object:
     if is_off(text):
         return False
@@ -217,6 +225,9 @@ class BuildSettings(JobSettings):
     )
     config_settings: dict[str, ConfigValue] = key(
         "Settings for the PEP 517 backend, as pip's `--config-settings`. A value may be a list.", dict
+    )
+    precompile: Many[Annotated[Text, AfterValidator(_header_name)]] = key(
+        "Headers to compile once for all sources that include them, such as `torch/extension.h`.", ()
     )
     alone: bool = key("Give each cell a job of its own, instead of one job for all Pythons.", False)
     shards: int = key(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.build.launcher.compile_log import CompileStep, outcomes_of_calls
 from orchestrator.build.launcher.inside.compiling.ccache import IS_OFF
+from orchestrator.build.launcher.inside.compiling.journal import PRECOMPILED_WAS_USED
 from orchestrator.cache.steps import StepRun
 from orchestrator.run.blocks import Block
 from orchestrator.run.outcome import Outcome
@@ -25,6 +26,8 @@ def blocks_of_times(outcomes: Sequence[Outcome], seconds: float) -> Iterator[Blo
         yield Block(("slowest compiles", "target", "time"), slowest)
     if uncached := _uncached(compiles):
         yield Block(("not cached, because", "compiles"), uncached)
+    if precompiled := _precompiled(compiles):
+        yield Block(("precompiled headers", "compiles"), precompiled)
     if runs:
         rows = [_step_row(name, runs) for name in dict.fromkeys(run.name for run in runs)]
         yield Block(("step", "time", ""), [*rows, ("elapsed", f"{seconds:.1f} s", _hit_rate(compiles))])
@@ -51,6 +54,17 @@ def _uncached(compiles: Sequence[CompileStep]) -> list[tuple[str, str]]:
     """Count the compiles that have a step which cannot be cached, with the commonest reason first."""
     reasons = {(step.call, step.source): step.reason for step in compiles if step.reason}
     return [(reason, str(count)) for reason, count in Counter(reasons.values()).most_common()]
+
+
+def _precompiled(compiles: Sequence[CompileStep]) -> list[tuple[str, str]]:
+    """Count the compiles that used `build.precompile`, and the others by their reason."""
+    outcomes = {step.call: step.precompiled for step in compiles if step.precompiled and step.cache != "hit"}
+    rows = []
+    for outcome, count in Counter(outcomes.values()).most_common():
+        if outcome != PRECOMPILED_WAS_USED:
+            outcome = f"not used, because {outcome}"
+        rows.append((outcome, str(count)))
+    return rows
 
 
 def _shards(outcome: Outcome) -> Block:

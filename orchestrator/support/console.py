@@ -30,12 +30,23 @@ _BUILD_PROGRESS = re.compile(r"^\[ *(\d{1,6})(?:/(\d{1,6})|%)\] ", re.MULTILINE)
 _UNBROKEN = re.compile(r"\s*(?:(?<=: )rocwheel .*|(?:`[^`]*`|\S)+)")
 _lock = threading.RLock()
 _verbosity = 0
+_is_muted: ContextVar[bool] = ContextVar("muted", default=False)
 
 
 def set_verbosity(level: int) -> None:
     """Set the level: -1 keeps warnings, errors and results; 1 adds each command and its output."""
     global _verbosity
     _verbosity = level
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Show no progress and no warnings of this thread, whose work only repeats another's."""
+    outer = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(outer)
 
 
 def mask(secret: str) -> None:
@@ -245,10 +256,12 @@ def _is_terminal(stream: TextIO | None) -> bool:
 
 
 def _is_live() -> bool:
-    return _verbosity >= 0 and _is_terminal(sys.stderr)
+    return _verbosity >= 0 and not _is_muted.get() and _is_terminal(sys.stderr)
 
 
 def _say(text: str, *, style: str = "", label: str = "", label_style: str = "") -> None:
+    if _is_muted.get():
+        return
     with _lock:
         if _is_terminal(sys.stderr):
             from rich.text import Text

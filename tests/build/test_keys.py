@@ -95,6 +95,7 @@ CHANGES = {
     "build.before": ("false", "compile"),
     "build.command": ("false", "compile"),
     "build.config-settings": ({"cmake.args": ["-DA=b"]}, "compile"),
+    "build.precompile": (["vector"], "compile"),
     "build.after": ("false", "after"),
     "build.artifacts": (["*.txt"], "after"),
     "build.isolation": (False, "compile"),

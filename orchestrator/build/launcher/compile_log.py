@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from orchestrator.support import files
+
 FILE_NAME = "compiles.jsonl"
 
 
@@ -24,6 +26,8 @@ class CompileStep(BaseModel):
     """The command is for HIP or CUDA, or names an AMD GPU."""
     name: str
     """Tells this compile from others in each build. It is empty if no shard would take the compile."""
+    precompiled: str = ""
+    """With `build.precompile`, it says that the headers were used, or why not."""
 
 
 def read_compiles(cell_folder: Path) -> list[CompileStep]:
@@ -38,6 +42,10 @@ def read_compiles(cell_folder: Path) -> list[CompileStep]:
             # A launcher that was killed may have left half a line.
             continue
     return steps
+
+
+def write_compiles(cell_folder: Path, steps: Iterable[CompileStep]) -> None:
+    files.write_text(cell_folder / FILE_NAME, "".join(f"{step.model_dump_json()}\n" for step in steps))
 
 
 def outcomes_of_calls(steps: Iterable[CompileStep]) -> list[tuple[str, bool]]:

@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -133,6 +135,10 @@ def with_cell_paths(shell: Shell, folder: Path) -> Shell:
     )
 
 
+def with_precompiled_headers(shell: Shell, headers: Sequence[str], folder: Path) -> Shell:
+    return shell.with_env({"ROCWHEEL_PRECOMPILE": "\n".join(headers), "ROCWHEEL_PRECOMPILED": folder})
+
+
 def with_relative_run_paths(shell: Shell) -> Shell:
     """Keep the build's folders out of the run paths that CMake writes."""
     return with_cmake_arguments(shell, ["-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"])
@@ -155,6 +161,12 @@ def with_store_settings(shell: Shell) -> Shell:
     if _REMOTE in env:
         env[_REMOTE] = remote
     return replace(shell, env=env)
+
+
+def without_own_caches() -> dict[str, Value]:
+    """Return the variables that keep the project's own caches from passing a placeholder on."""
+    variables: dict[str, Value] = dict.fromkeys(("CCACHE_DISABLE", "PIP_NO_CACHE_DIR", "UV_NO_CACHE"), "1")
+    return variables | {"SCCACHE_C_CUSTOM_CACHE_BUSTER": uuid.uuid4().hex}
 
 
 def _read_only(remote: str) -> str:

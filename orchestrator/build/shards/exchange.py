@@ -36,6 +36,8 @@ class Exchange:
         self.reports: list[ShardReport] = []
         """Those of the shards that were taken up."""
         self.notes = Once(lambda: compiler_cache.notes_folder(context, epoch))
+        self.objects = Once(lambda: compiler_cache.objects_folder(context))
+        self.precompiled = Once(context.scratch)
         self.folder = Once(self._open)
         self._archives = [] if shard else archives_under(places, job_id)
         self._context, self._job_id = context, job_id
@@ -43,6 +45,10 @@ class Exchange:
     @property
     def is_used(self) -> bool:
         return bool(self.shard or self._archives)
+
+    @property
+    def takes_up_shards(self) -> bool:
+        return bool(self._archives)
 
     def contents(self, folder: Path) -> dict[str, Path]:
         """Return the folders that a shard's file holds, by their names in it."""
@@ -56,21 +62,9 @@ class Exchange:
         earlier = [self.last_times(), *(report.times for report in self.reports)]
         write_times(self._times_file, times_of(steps, earlier))
 
-    def refuse_placeholders(self, wheel: Path) -> None:
-        """Raise if a shard on this machine has left a placeholder outside its own folders."""
-        if not self._archives or not zipfile.is_zipfile(wheel):
-            return
-        with zipfile.ZipFile(wheel) as archive:
-            for member in archive.infolist():
-                if placeholders.holds_a_mark(archive.read(member)):
-                    raise WorkError(
-                        f"{member.filename} in the wheel is a placeholder that a shard has made.",
-                        "The build keeps files outside {project} and {build}. Delete those, and build again.",
-                    )
-
     @property
     def _times_file(self) -> Path:
-        return compiler_cache.objects_folder(self._context) / f"times-{file_name(self._job_id)}.json"
+        return self.objects() / f"times-{file_name(self._job_id)}.json"
 
     def _open(self) -> Path:
         folder = self._context.scratch()
@@ -81,3 +75,16 @@ class Exchange:
                     if report := unpack(path, self.contents(folder)):
                         self.reports.append(report)
         return folder
+
+
+def refuse_placeholders(wheel: Path) -> None:
+    """Raise if a shard or a scout has left a placeholder outside its own folders, and the build took it."""
+    if not zipfile.is_zipfile(wheel):
+        return
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            if placeholders.holds_a_mark(archive.read(member)):
+                raise WorkError(
+                    f"{member.filename} in the wheel is a placeholder that a shard or a scout has made.",
+                    "The build keeps files outside {project} and {build}. Delete those, and build again.",
+                )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from orchestrator.build.launcher.inside.compiling import activity
 from tests.build.launcher.edits import EDITS, optional
 
 pytestmark = pytest.mark.slow
@@ -142,3 +143,15 @@ def test_a_link_with_more_arguments_than_linux_allows_works_through_a_response_f
     cell.write({"objects": f"{'./' * 1500}empty.o\n" * 2500})
     cell.run(f"cc -c empty.c; cc -shared {source} @objects -o k.so")
     assert cell.read("k.so").startswith(b"\x7fELF")
+
+
+def test_the_host_sees_a_compile_and_does_not_see_a_hit(new_cell):
+    """The assembler lists the folder, as the host would while the compile runs."""
+    cell = new_cell().write({"a.c": "int a;\n"})
+    assembler = f'#!/bin/sh\nls {cell.folder}/{activity.FOLDER} >> {cell.src}/seen\nexec as "$@"\n'
+    cell.write({"tools/as": assembler})
+    for _ in range(2):
+        cell.run("cc -Btools -fno-integrated-as -c a.c")
+    assert cell.outcomes == {"": "hit"}
+    assert len(cell.read("seen").split()) == 1
+    assert activity.count(str(cell.folder)) == (0, 0)

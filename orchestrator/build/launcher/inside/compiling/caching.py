@@ -8,9 +8,9 @@ from .command import FORCED_INCLUDES, MACRO_OPTIONS, PREFIX_MAPS, SEARCH_OPTIONS
 from .digests import digest_of, file_digest
 from .inputs import Inputs
 from .jobs import FOR_THE_DEPENDENCY_FILE, LABELS, Job
-from .journal import Outcome
+from .journal import PRECOMPILED_WAS_USED, Outcome
 from .paths import as_mapped, machine_folders, within_cell, without_own_paths
-from .processes import Output, script_of
+from .processes import Output, quoted, script_of
 from .tools import tool_files
 
 # With these a compile reads files that the preprocessor does not show, writes files that ccache does not
@@ -59,10 +59,42 @@ class Step:
         for inputs in self._inputs:
             if inputs.why_unknown:
                 return ccache.run_uncached(script, inputs.why_unknown, output)
-        outcome = ccache.run_cached(script, self._command, self.key, output)
-        if outcome.cache == "hit":
+        if any(inputs.to_precompile() for inputs in self._inputs):
+            outcome = self._run_with_precompiled_headers(script, output)
+        else:
+            outcome = ccache.run_cached(script, self._command, self.key, output)
+            if "ROCWHEEL_PRECOMPILE" in os.environ:
+                outcome.precompiled = "the source includes none of the headers"
+        if outcome.cache == "hit" or outcome.precompiled == PRECOMPILED_WAS_USED:
             for inputs in self._inputs:
                 inputs.write_dependency_file()
+        return outcome
+
+    def _run_with_precompiled_headers(self, plain_script: str, output: Output | None) -> Outcome:
+        from . import precompiling
+
+        command = self._command
+        key = digest_of(self.key, [list(inputs.to_precompile()) for inputs in self._inputs])
+        # Only a step that is not in the cache is worth the headers' compile.
+        outcome = ccache.run_cached("exit 1", command, key, output)
+        if outcome.cache == "hit":
+            return outcome
+        try:
+            # The jobs run without the compiler itself, which would have given these warnings.
+            script = f"printf %s {quoted(self._warnings)} >&2\n"
+            script += precompiling.script_for(self._jobs, self._inputs)
+            attempt = Output()
+            outcome = ccache.run_cached(script, command, key, attempt)
+            if outcome.status != 0:
+                raise precompiling.FailedError("the compile fails with the precompiled header")
+            attempt.pass_on_to(output)
+            outcome.precompiled = PRECOMPILED_WAS_USED
+        except precompiling.UnusableError as reason:
+            if isinstance(reason, precompiling.FailedError):
+                # The cache must not hand this accident to builds in which the header can be used.
+                key = self.key
+            outcome = ccache.run_cached(plain_script, command, key, output)
+            outcome.precompiled = str(reason)
         return outcome
 
     @cached_property

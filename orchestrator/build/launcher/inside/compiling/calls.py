@@ -153,8 +153,9 @@ def _link(command: Command) -> int:
 
 
 def _link_a_placeholder(command: Command) -> int | None:
-    """Return None unless this is a shard, and some of the link's objects fall to other shards."""
-    if not sharing.is_in_a_shard() or command.has("-c") or compilers.is_nvcc(command.compiler):
+    """Return None unless this is a shard or a scout, and some of the link's objects are placeholders."""
+    may_have_placeholders = sharing.is_in_a_shard() or sharing.is_in_a_scout()
+    if not may_have_placeholders or command.has("-c") or compilers.is_nvcc(command.compiler):
         return None
     from .placeholders import link_if_inputs_are_missing
 

@@ -6,12 +6,12 @@ project's settings for that one never reach this call.
 
 import os
 
-from . import sharing
+from . import activity, sharing
 from .command import DEPENDENCY_OPTIONS, PREFIX_MAPS, TARGET_OPTIONS, Command
 from .digests import digest_of, file_digest
 from .journal import Outcome
 from .paths import names_the_machine
-from .processes import SCRIPT, Output, read, run, scratch_file
+from .processes import SCRIPT, Output, quoted, read, run, scratch_file
 
 IS_OFF = "the compiler cache is off"
 _FROM_THE_HOST = ("CCACHE_DIR", "CCACHE_MAXSIZE", "CCACHE_REMOTE_STORAGE")
@@ -47,7 +47,9 @@ def run_cached(script: str, command: Command, key: str, output: Output | None) -
     """Run the script unless its result is stored. `command` tells ccache which files the script writes."""
     if not is_available():
         return run_uncached(script, IS_OFF, output)
-    return _run_ccache(_as_shown_to_ccache(command), key, _FOR_THE_LAUNCHERS_KEY, output, script)
+    with activity.Mark() as mark:
+        script = f": > {quoted(mark)}\n{script}"
+        return _run_ccache(_as_shown_to_ccache(command), key, _FOR_THE_LAUNCHERS_KEY, output, script)
 
 
 def _as_shown_to_ccache(command: Command) -> Command:
@@ -65,7 +67,8 @@ def _as_shown_to_ccache(command: Command) -> Command:
 
 def run_nvcc(command: Command) -> Outcome:
     """Let ccache run the preprocessor and make the key, since nvcc has other options."""
-    return _run_ccache(command, file_digest(command.compiler), {}, None, "")
+    with activity.Mark() as mark, open(mark, "wb"):
+        return _run_ccache(command, file_digest(command.compiler), {}, None, "")
 
 
 def _run_ccache(

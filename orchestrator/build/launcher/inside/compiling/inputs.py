@@ -21,7 +21,7 @@ class Inputs:
     def __init__(self, job: Job, source: str, is_linked: bool = False) -> None:
         """`is_linked` says that later jobs turn any bitcode of this one into machine code."""
         preprocessed = preprocess(job)
-        self._job, self._preprocessed = job, preprocessed
+        self.job, self._preprocessed = job, preprocessed
         keeps_bitcode = not is_linked and job.starting_with(*_MAKES_BITCODE)
         self._records_macros = bool(keeps_bitcode or job.starting_with(*_RECORDS_MACROS))
         self.headers = [source]
@@ -35,11 +35,24 @@ class Inputs:
             self.why_unknown = preprocessed.why_files_are_unknown
             self.digest = self._digest(preprocessed)
 
+    @property
+    def fresh_output(self) -> bytes:
+        return self._preprocessed.fresh_output if self._preprocessed else b""
+
+    def to_precompile(self) -> dict[str, str]:
+        """Return each header of `build.precompile` that the source includes, with its path."""
+        included: dict[str, str] = {}
+        for name in os.environ.get("ROCWHEEL_PRECOMPILE", "").splitlines():
+            for path in self.headers[1:]:
+                if f"/{path}".endswith(f"/{name}"):
+                    included.setdefault(name, path)
+        return included
+
     def write_dependency_file(self) -> None:
         """Write the file that the job would have written. GCC's preprocessor has done that already."""
-        for path in self._job.values_after("-dependency-file")[-1:]:
+        for path in self.job.values_after("-dependency-file")[-1:]:
             assert self._preprocessed
-            text = " ".join(self._job.values_after("-MT")) + on_this_machine(self._preprocessed.dependencies)
+            text = " ".join(self.job.values_after("-MT")) + on_this_machine(self._preprocessed.dependencies)
             with open(path, "wb") as stream:
                 stream.write(os.fsencode(text))
 
@@ -56,13 +69,11 @@ class Inputs:
         # Where the output shows the whole effect of the macros, an unused one changes no key.
         macros = []
         if self._records_macros or preprocessed.has_macro_in_a_pragma:
-            macros = [
-                self._job.values_after(option) + self._job.endings_of(option) for option in ("-D", "-U")
-            ]
+            macros = [self.job.values_after(option) + self.job.endings_of(option) for option in ("-D", "-U")]
         return digest_of(preprocessed.digest, contents, preprocessed.warnings, macros)
 
     def _records_exact_text(self) -> bool:
         """Tell whether the object holds offsets, or debug information with a checksum of each file."""
-        if self._records_macros or self._job.starting_with("-debug-info-kind"):
+        if self._records_macros or self.job.starting_with("-debug-info-kind"):
             return True
-        return not self._job.is_clang and any(level != "-g0" for level in self._job.starting_with("-g"))
+        return not self.job.is_clang and any(level != "-g0" for level in self.job.starting_with("-g"))

@@ -12,7 +12,7 @@ from .processes import Output, read, run, scratch_file
 # Each of these takes a value in a job, also where the compiler's own option of that name takes none.
 FOR_THE_DEPENDENCY_FILE = ("-dependency-file", "-MT", "-MQ", "-MF", "-MD", "-MMD")
 # The values of these only label a job's output.
-LABELS = ("-main-file-name", "-dumpbase", "-dumpdir", "-auxbase", "-auxbase-strip")
+LABELS = ("-main-file-name", "-dumpbase", "-dumpbase-ext", "-dumpdir", "-auxbase", "-auxbase-strip")
 
 
 class Job:
@@ -28,6 +28,9 @@ class Job:
     @property
     def is_clang(self) -> bool:
         return self.words[1:2] == ["-cc1"]
+
+    def reads(self, source: str) -> bool:
+        return source in self.without(*LABELS).words
 
     def values_after(self, option: str) -> list[str]:
         return [
@@ -82,7 +85,7 @@ class Jobs:
         """
         found = []
         for job in self.all:
-            if source in job.without(*LABELS).words:
+            if job.reads(source):
                 pairs = zip(job.words, job.words[1:], strict=False)
                 options = [option for option, value in pairs if value in self._temporary_files]
                 found.append(job.without("-o", *options))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from .command import Command
 from .paths import within_cell
 
+PRECOMPILED_WAS_USED = "used"
 _FOLDERS_OF_CHECKS = ("/CMakeFiles/CMakeScratch/", "/CMakeFiles/CMakeTmp/", "/meson-private/")
 
 
@@ -38,6 +39,8 @@ class Outcome:
         """`hit` or `miss`. It is empty if the step failed or cannot be cached."""
         self.reason = reason if status == 0 else ""
         """Why the step cannot be cached."""
+        self.precompiled = ""
+        """With `build.precompile`, it says that the headers were used, or why not."""
 
 
 class Journal:
@@ -68,7 +71,8 @@ class Journal:
                 f'{{"call": "{self._call}", "source": {_json_text(name)}, "target": {_json_text(target)}, '
                 f'"seconds": {seconds / len(self._command.sources):.3f}, "cache": "{outcome.cache}", '
                 f'"reason": {_json_text(outcome.reason)}, "native": {native}, '
-                f'"for_gpu": {for_gpu}, "name": "{self._name}"}}\n'
+                f'"for_gpu": {for_gpu}, "name": "{self._name}", '
+                f'"precompiled": {_json_text(outcome.precompiled)}}}\n'
             )
         # One write to a file in append mode, so that lines of different compilers do not mix.
         with open(path, "ab", buffering=0) as stream:

@@ -10,9 +10,14 @@ from .paths import working_folder_as_linked
 # Set for all that a compiler starts: nvcc calls the host's compiler, which meets the launcher again.
 _LAUNCHED = "ROCWHEEL_LAUNCHED"
 _RUNNING_WRAPPERS = "ROCWHEEL_WRAPPERS"
+COMPILE_AHEAD = "--compile-ahead"
 
 
 def main(words: list[str]) -> int:
+    if words[0] == COMPILE_AHEAD:
+        from .ahead import compile_noted_calls
+
+        return compile_noted_calls(words[1], int(words[2]))
     if os.environ.get(compilers.IS_BEING_ASKED):
         return 1
     if os.environ.get(_LAUNCHED):
@@ -29,8 +34,8 @@ def main(words: list[str]) -> int:
     if is_nvcc or compilers.is_portable_clang(program):
         os.environ[_LAUNCHED] = "1"
     command = Command(program, parse(expand_response_files(words[1:])))
-    is_link_in_a_shard = "ROCWHEEL_SHARD" in os.environ and bool(command.values("-o"))
-    if not command.sources and not is_link_in_a_shard:
+    has_placeholders = "ROCWHEEL_SHARD" in os.environ or "ROCWHEEL_SCOUT" in os.environ
+    if not command.sources and not (has_placeholders and command.values("-o")):
         return _become([program, *words[1:]])
 
     from . import calls, processes, recognition

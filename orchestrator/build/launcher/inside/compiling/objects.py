@@ -32,6 +32,11 @@ def compile_object(command: Command, product: str) -> int:
     name = sharing.name_of(command, product)
     if sharing.falls_to_another_shard(command, product):
         return _stand_in_for_object(command, name, product)
+    if sharing.is_put_off(command):
+        from .ahead import note
+
+        note(command, product)
+        return _stand_in_for_object(command, name, product)
     journal = Journal(command, name)
     if compilers.is_nvcc(command.compiler):
         return _compile_with_nvcc(command, journal)
@@ -54,7 +59,7 @@ def compile_object(command: Command, product: str) -> int:
 
 
 def _stand_in_for_object(command: Command, name: str, product: str) -> int:
-    """Give the build an object of another shard's source. It is never cached, and has no device code."""
+    """Stand in for an object that is compiled elsewhere or later. It is never cached, and has no kernels."""
     from .placeholders import write_object
     from .plan import plan_for
 

@@ -1,4 +1,4 @@
-"""Lets a shard's build go on without the objects that fall to other shards.
+"""Lets a shard's or a scout's build go on without the objects that are compiled elsewhere or later.
 
 Such an object holds nothing but a mark with its compile's name. A program or library that would be linked
 from marks holds only those marks too. If the build runs or loads it, it writes their names down and fails.

@@ -14,7 +14,7 @@ from .processes import Output, read, run
 from .watching import Question
 
 # Clang's job takes only one action, and -P would leave out the line markers.
-_NOT_FOR_THE_PREPROCESSOR = ("-emit-obj", "-emit-llvm-bc", "-emit-llvm", "-S", "-E", "-P")
+ACTIONS = ("-emit-obj", "-emit-llvm-bc", "-emit-llvm", "-S", "-E", "-P")
 _RULE = "rocwheel-dependencies"
 
 _MARKER = re.compile(rb'\n# \d+ ".*')
@@ -42,13 +42,15 @@ class Preprocessed:
     has_macro_in_a_pragma: bool
     """The compiler has still to expand such a macro, as in `#pragma unroll COUNT`."""
     why_files_are_unknown: str
+    fresh_output: bytes = b""
+    """All that it wrote. It is kept only for `build.precompile`, and never in a note."""
 
 
 def preprocess(job: Job) -> Preprocessed | None:
     """Run only the preprocessor of a job. Return None if it fails; the compile then reports why."""
     job = job.without("-o", "-serialize-diagnostic-file")
     # -dD adds each macro's definition.
-    job = job.without_words(*_NOT_FOR_THE_PREPROCESSOR).plus("-E", "-dD")
+    job = job.without_words(*ACTIONS).plus("-E", "-dD")
     if job.is_clang:
         return _ask_clang(job)
     # GCC takes a file's time for `__TIMESTAMP__`, so its answers are never remembered.
@@ -79,7 +81,7 @@ def _ask_clang(job: Job) -> Preprocessed | None:
     preprocessed = _summed_up(text, read(output.stderr), dependencies)
     # Only with this option does the compiler take `__TIME__` and its kin from a variable, and not the clock.
     if "-source-date-epoch" in job.words:
-        question.remember(vars(preprocessed))
+        question.remember(vars(preprocessed) | {"fresh_output": b""})
     return preprocessed
 
 
@@ -88,6 +90,8 @@ def _summed_up(text: bytes, messages: bytes, dependencies: bytes) -> Preprocesse
     with_markers = _MACRO_OR_PSEUDO_FILE.sub(b"", output)
     code = _MARKER.sub(b"", with_markers)
     result = Preprocessed()
+    if "ROCWHEEL_PRECOMPILE" in os.environ:
+        result.fresh_output = text
     result.warnings = [line for line in as_mapped(messages).splitlines() if b"warning: " in line]
     result.included_files = [for_any_machine(path) for path in _included_files(output)]
     result.dependencies = for_any_machine(os.fsdecode(dependencies))

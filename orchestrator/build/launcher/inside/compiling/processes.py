@@ -36,11 +36,24 @@ class Output:
         self.stdout = scratch_file(".stdout")
         self.stderr = scratch_file(".stderr")
 
+    def pass_on_to(self, other: "Output | None") -> None:
+        """Add what this holds to the other, or show it if there is none."""
+        if other is None:
+            show(read(self.stdout), read(self.stderr))
+            return
+        for own, theirs in ((self.stdout, other.stdout), (self.stderr, other.stderr)):
+            with open(theirs, "ab") as stream:
+                stream.write(read(own))
+
 
 def show(printed: bytes, messages: bytes) -> None:
     for stream, data in ((sys.stdout, printed), (sys.stderr, messages)):
         stream.buffer.write(data)
         stream.flush()
+
+
+def quoted(word: str) -> str:
+    return "'" + word.replace("'", "'\\''") + "'"
 
 
 def script_of(commands: list[list[str]]) -> str:
@@ -50,7 +63,7 @@ def script_of(commands: list[list[str]]) -> str:
     """
     lines = []
     for words in commands:
-        lines.append(" ".join("'" + word.replace("'", "'\\''") + "'" for word in words))
+        lines.append(" ".join(map(quoted, words)))
     first, *others = lines
     if not others:
         return f"exec {first}\n"

@@ -13,7 +13,7 @@ from .paths import within_cell
 from .processes import read
 from .unit_id import stable_name
 
-# These lie in the folder that ROCWHEEL_SHARD_FOLDER names.
+# These lie in the folder that ROCWHEEL_SHARD_FOLDER names. A scout has a `NEEDED` of its own.
 OBJECTS = "objects"
 SHARES = "shares"
 """Has a line `NAME SHARD` for each compile whose time is known."""
@@ -30,8 +30,16 @@ def name_of(command: Command, product: str) -> str:
 
 
 def is_in_a_shard() -> bool:
-    # An installer builds a package in its own cache, which a placeholder must not enter.
-    return "ROCWHEEL_SHARD" in os.environ and within_cell(f"{os.getcwd()}/file") is not None
+    return "ROCWHEEL_SHARD" in os.environ and _works_in_the_cell()
+
+
+def is_in_a_scout() -> bool:
+    return "ROCWHEEL_SCOUT" in os.environ and _works_in_the_cell()
+
+
+def is_put_off(command: Command) -> bool:
+    """Tell whether this is a scout's compile, which runs only after the scout's build has ended."""
+    return is_in_a_scout() and not _only_tries_the_compiler(command)
 
 
 def falls_to_another_shard(command: Command, product: str) -> bool:
@@ -50,7 +58,14 @@ def is_host_code_needed(name: str) -> bool:
 
 
 def path_of(file: str) -> str:
+    if file == NEEDED and "ROCWHEEL_SCOUT" in os.environ:
+        return f"{os.environ['ROCWHEEL_SCOUT']}/{file}"
     return f"{os.environ['ROCWHEEL_SHARD_FOLDER']}/{file}"
+
+
+def _works_in_the_cell() -> bool:
+    # An installer builds a package in its own cache, which a placeholder must not enter.
+    return within_cell(f"{os.getcwd()}/file") is not None
 
 
 def _text_of(file: str) -> str:

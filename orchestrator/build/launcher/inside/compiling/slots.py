@@ -3,9 +3,12 @@
 A slot is a lock on a file, so the kernel frees it however its holder ends.
 """
 
+import _thread
 import fcntl
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .paths import cell_folders
 
@@ -19,6 +22,7 @@ class Slot:
 
     def __enter__(self) -> None:
         self._descriptor = None
+        _held[_thread.get_ident()] = self
         files = _slot_files()
         while files:
             for path in list(files):
@@ -35,6 +39,21 @@ class Slot:
     def __exit__(self, *_failure: object) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
+            self._descriptor = None
+
+
+_held: dict[int, Slot] = {}
+
+
+@contextmanager
+def without_a_slot() -> Iterator[None]:
+    """Let another compiler have this thread's slot while the thread waits."""
+    slot = _held[_thread.get_ident()]
+    slot.__exit__()
+    try:
+        yield
+    finally:
+        slot.__enter__()
 
 
 class Turn:

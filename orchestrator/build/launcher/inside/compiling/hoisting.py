@@ -1,0 +1,100 @@
+"""Finds out whether a source means the same if the headers to precompile are read before all else.
+
+The preprocessor is asked for the source as it is, and with those headers first. Only system headers may
+then give other lines, because they are written to work in any order. Python.h, for one, changes some of the
+C library's declarations if it comes first.
+"""
+
+import os
+import re
+from functools import cache
+
+from .digests import bytes_digest
+from .paths import within_cell
+from .processes import read
+
+_MARKER = re.compile(rb'^# \d+ "(.*)"([ \d]*)$', re.MULTILINE)
+_MACRO = re.compile(rb"#(?:define|undef) (\w+)")
+_within_cell = cache(within_cell)
+
+
+class Piece:
+    """Lines of the preprocessor's output that come from one file."""
+
+    def __init__(self, path: bytes, flags: bytes, text: bytes) -> None:
+        self.path = os.path.normpath(os.fsdecode(path))
+        self.is_entered, self.is_resumed = b"1" in flags, b"2" in flags
+        self._is_system_header = b"3" in flags
+        self.text = text
+
+    @property
+    def is_of_the_system(self) -> bool:
+        """Tell whether it is a system header. CMake calls torch's that too, but those lie in the cell."""
+        return self._is_system_header and _within_cell(self.path) is None
+
+    @property
+    def code(self) -> list[bytes]:
+        lines = map(bytes.strip, self.text.splitlines())
+        return [line for line in lines if line and not line.startswith((b"#define ", b"#undef "))]
+
+
+def pieces_of(output: bytes) -> list[Piece]:
+    fields = _MARKER.split(output)[1:]
+    return [Piece(*fields[start : start + 3]) for start in range(0, len(fields), 3)]
+
+
+def up_to_the_end_of(header: str, pieces: list[Piece]) -> list[Piece]:
+    """Return the pieces that the preprocessor has written when it first leaves this file."""
+    depth = 0
+    for position, piece in enumerate(pieces):
+        if depth or piece.path == os.path.normpath(header):
+            depth += piece.is_entered - piece.is_resumed
+            if depth == 0 and piece.is_resumed:
+                return pieces[:position]
+    return pieces
+
+
+class Headers:
+    """The headers to precompile, with all that they include."""
+
+    def __init__(self, pieces: list[Piece], stub: str) -> None:
+        """`stub` is the file that includes them."""
+        pieces = up_to_the_end_of(stub, pieces)
+        entered = {piece.path for piece in pieces if piece.is_entered} - {os.path.normpath(stub)}
+        self.files = sorted(filter(os.path.isfile, entered))
+        self.text = b"\n".join(map(read, self.files))
+        own = [piece for piece in pieces if piece.path in entered and not piece.path.startswith("<")]
+        self.output_digest = bytes_digest(b"".join(piece.text for piece in own))
+        self.code = b"\n".join(line for piece in own if not piece.is_of_the_system for line in piece.code)
+
+    def mention(self, macro: bytes) -> bool:
+        # The name comes first in the pattern, because that makes the search twenty times as fast.
+        name = re.escape(macro)
+        return bool(re.search(rb"%s\b(?<!\w%s)" % (name, name), self.text))
+
+
+def why_not_first(headers: Headers, paths: list[str], as_it_is: list[Piece], hoisted: list[Piece]) -> str:
+    """Return "" if the headers, which the source includes by these paths, may come first."""
+    files = set(headers.files)
+    for piece in max((up_to_the_end_of(path, as_it_is) for path in paths), key=len):
+        if piece.path in files or not is_the_projects(piece.path):
+            continue
+        if piece.code:
+            return "the project's own code comes before the header"
+        for macro in _MACRO.findall(piece.text):
+            if headers.mention(macro):
+                return f"{os.fsdecode(macro)} is set before the header"
+    reads_more = not files <= {piece.path for piece in as_it_is}
+    if reads_more or _lines(as_it_is, files) != _lines(hoisted, files):
+        return "the code is not the same with the header first"
+    return ""
+
+
+def is_the_projects(path: str) -> bool:
+    inside = _within_cell(path)
+    return inside is not None and not inside.startswith("env/") and os.path.isfile(path)
+
+
+def _lines(pieces: list[Piece], precompiled: set[str]) -> list[bytes]:
+    free_to_differ = {piece.path for piece in pieces if piece.is_of_the_system} & precompiled
+    return sorted(line for piece in pieces if piece.path not in free_to_differ for line in piece.code)

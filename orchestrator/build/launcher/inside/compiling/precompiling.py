@@ -1,0 +1,131 @@
+"""Compiles the headers of `build.precompile` once for each set of options, and has jobs use the result.
+
+A precompiled header lasts only for one cell's build, and is made when a step first misses the cache.
+"""
+
+import os
+
+from . import activity, device_variables, hoisting
+from .command import MACRO_OPTIONS
+from .digests import bytes_digest, digest_of
+from .hoisting import Headers, Piece
+from .inputs import Inputs
+from .jobs import FOR_THE_DEPENDENCY_FILE, LABELS, Job, Jobs
+from .preprocessing import ACTIONS
+from .processes import Output, read, run, scratch_file, script_of
+from .slots import Slot, Turn, without_a_slot
+
+_STUB = "headers.h"
+_TRIED = "tried"
+
+
+class UnusableError(Exception):
+    """The source must be compiled without the precompiled header. The text says why."""
+
+
+class FailedError(UnusableError):
+    """The compiler has failed, which it might not do on a machine with more memory or disk."""
+
+
+def script_for(jobs: list[Job], all_inputs: list[Inputs]) -> str:
+    """Return a script of the jobs, in which each that reads the source starts from precompiled headers."""
+    commands, remaining = [], iter(all_inputs)
+    for job in Jobs(jobs, []).with_own_files().all:
+        if job.reads(all_inputs[0].headers[0]):
+            inputs = next(remaining)
+            if included := inputs.to_precompile():
+                job = _with_precompiled_headers(job, inputs, included)
+        commands.append(job.words)
+    return script_of(commands)
+
+
+def _with_precompiled_headers(job: Job, inputs: Inputs, included: dict[str, str]) -> Job:
+    """`included` has the path by which the source gets each of the headers."""
+    source, text = inputs.headers[0], "".join(f'#include "{name}"\n' for name in included)
+    search = _search_options(included)
+    plain, stub = _without_own_files(inputs.job), scratch_file(".h")
+    _write(stub, text)
+    hoisted = _preprocessed(plain.plus(*search, "-include", stub))
+    headers = Headers(hoisted, stub)
+    as_it_is = hoisting.pieces_of(inputs.fresh_output) or _preprocessed(plain)
+    if reason := hoisting.why_not_first(headers, list(included.values()), as_it_is, hoisted):
+        raise UnusableError(reason)
+    if device_variables.may_declare_one(headers.code):
+        raise UnusableError("the header declares a variable on the GPU")
+
+    maker = _without_unmentioned_macros(plain, headers).without_words(source).plus(*search)
+    key = digest_of(maker.words, text, os.getcwd(), bytes_digest(headers.text), headers.output_digest)
+    folder = f"{os.environ['ROCWHEEL_PRECOMPILED']}/{key}"
+    stub = f"{folder}/{_STUB}"
+    with without_a_slot(), Turn(key):
+        if not os.path.exists(f"{folder}/{_TRIED}"):
+            with Slot(), activity.Mark() as mark, open(mark, "wb"):
+                _precompile(maker, text, headers, folder)
+            _write(f"{folder}/{_TRIED}", "")
+    if not os.path.exists(f"{stub}.gch"):
+        raise FailedError("the header cannot be precompiled")
+    job = job.without(*FOR_THE_DEPENDENCY_FILE).without_words("-MP").plus(f"-fdebug-prefix-map={folder}=.")
+    if job.is_clang:
+        return job.plus("-include-pch", f"{stub}.gch")
+    return job.plus(*search, "-include", stub)
+
+
+def _search_options(included: dict[str, str]) -> list[str]:
+    """Let the stub find a header of the project's, which may just lie beside the file that includes it."""
+    options = []
+    for name, path in included.items():
+        if hoisting.is_the_projects(path):
+            options += ["-iquote", path.removesuffix(name) or "."]
+    return options
+
+
+def _without_own_files(job: Job) -> Job:
+    """Leave out what the job would make, and what tells it from another source's."""
+    job = job.without("-o", "-serialize-diagnostic-file", *FOR_THE_DEPENDENCY_FILE, *LABELS)
+    return job.without_words("-MP", *ACTIONS, *job.starting_with("-cuid="))
+
+
+def _without_unmentioned_macros(job: Job, headers: Headers) -> Job:
+    """Let sources share the header although each has a macro of its own, such as the extension's name."""
+    kept = []
+    words = iter(job.words)
+    for word in words:
+        if word not in MACRO_OPTIONS:
+            kept.append(word)
+            continue
+        definition = next(words)
+        if headers.mention(os.fsencode(definition.partition("=")[0].partition("(")[0])):
+            kept += [word, definition]
+    return Job(kept)
+
+
+def _preprocessed(job: Job) -> list[Piece]:
+    output = Output()
+    if run(job.plus("-E", "-dD").words, output=output) != 0:
+        raise UnusableError("the header cannot be read before the source")
+    return hoisting.pieces_of(read(output.stdout))
+
+
+def _precompile(maker: Job, text: str, headers: Headers, folder: str) -> None:
+    """Leave the result beside the stub, where GCC looks for it. Leave none after a failure."""
+    os.makedirs(folder, exist_ok=True)
+    stub, empty = f"{folder}/{_STUB}", scratch_file(".h")
+    _write(stub, text)
+    # A macro can have an effect without being mentioned, if its name is pasted together.
+    alone = Headers(_preprocessed(maker.plus("-include", stub, empty)), stub)
+    if alone.output_digest != headers.output_digest:
+        return
+    maker = maker.plus(stub, f"-fdebug-prefix-map={folder}=.")
+    unfinished = f"{folder}/unfinished"
+    if maker.is_clang:
+        # A scout's copies of the headers have other times than those of the real build.
+        maker = maker.plus("-emit-pch", "-fpch-instantiate-templates", "-fno-pch-timestamp", "-o", unfinished)
+    else:
+        maker = maker.plus("-o", scratch_file(".s"), f"--output-pch={unfinished}")
+    if run(maker.words, output=Output()) == 0:
+        os.replace(unfinished, f"{stub}.gch")
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "wb") as stream:
+        stream.write(os.fsencode(text))

@@ -1,0 +1,147 @@
+"""Puts idle cores to work for a build that compiles one file at a time.
+
+A scout is a second copy of the build, in a sandbox of its own. It gets a placeholder for each object, so it
+soon ends and has shown all of the compiles. These then run side by side, and the real build finds their
+objects in the compiler cache. Nothing else passes between the two, so the wheel's bytes stay the same.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.build.launcher import compile_log
+from orchestrator.build.launcher.compile_log import CompileStep, read_compiles
+from orchestrator.build.launcher.compiler_cache import without_own_caches
+from orchestrator.build.launcher.inside.compiling import activity, ahead, main, sharing
+from orchestrator.build.sandbox import BuildSandbox
+from orchestrator.build.shards.exchange import refuse_placeholders
+from orchestrator.build.workspace import Workspace
+from orchestrator.support import console, files
+from orchestrator.support.cancellation import CancelledError
+from orchestrator.support.capacity import Capacity
+from orchestrator.support.errors import RocwheelError, WorkError
+
+# A scout needs a few seconds to start, so it could not help a shorter build.
+_IDLE_SECONDS = 3
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+def can_be_contained(sandbox: BuildSandbox) -> bool:
+    """Return whether a scout would have no folder in which to leave a placeholder for the real build."""
+    has_shared_folder = any(mount.writable for mount in sandbox.settings.container.mounts)
+    return sandbox.context.engine.is_sealed and not has_shared_folder
+
+
+@contextmanager
+def scouting(
+    real: Workspace, sandbox: BuildSandbox, new_workspace: Callable[[BuildSandbox], Workspace], cores: int
+) -> Iterator[None]:
+    """Send a scout if the real build leaves cores idle during this block."""
+    scout = _Scout(real, sandbox, new_workspace, cores)
+    thread = threading.Thread(target=scout.run_if_cores_are_idle, daemon=True)
+    thread.start()
+    # The real build goes on at once, and does not wait for the scout's sandbox to be removed.
+    sandbox.context.cleanup.callback(thread.join)
+    try:
+        yield
+    finally:
+        compiled = scout.compiled()
+        scout.real_build_has_ended.set()
+    if compiled:
+        _credit(compiled, real)
+    if scout.folder:
+        for wheel in (real.folder / "out").glob("*.whl"):
+            refuse_placeholders(wheel)
+
+
+def has_idle_cores(cell_folder: Path, cores: int, has_ended: threading.Event) -> bool:
+    """Watch a build. Return False if it ends first, or shows that it can keep all of its cores busy."""
+    idle_seconds = 0.0
+    while not has_ended.wait(_SECONDS_BETWEEN_LOOKS):
+        calls, compilers = activity.count(str(cell_folder))
+        if calls >= cores:
+            return False
+        if 0 < compilers < cores:
+            idle_seconds += _SECONDS_BETWEEN_LOOKS
+        if idle_seconds >= _IDLE_SECONDS:
+            return True
+    return False
+
+
+class _Scout:
+    def __init__(
+        self,
+        real: Workspace,
+        sandbox: BuildSandbox,
+        new_workspace: Callable[[BuildSandbox], Workspace],
+        cores: int,
+    ) -> None:
+        self.real_build_has_ended = threading.Event()
+        self.folder: Path | None = None
+        self._real, self._real_sandbox = real, sandbox
+        self._new_workspace, self._cores = new_workspace, cores
+
+    def compiled(self) -> list[CompileStep]:
+        if self.folder is None:
+            return []
+        return [step for step in read_compiles(self.folder) if step.cache == "miss"]
+
+    def run_if_cores_are_idle(self) -> None:
+        if not has_idle_cores(self._real.folder, self._cores, self.real_build_has_ended):
+            return
+        real = self._real_sandbox.context
+        # A scout that fails has only saved no time.
+        with console.muted(), suppress(RocwheelError, OSError), ExitStack() as cleanup:
+            context = replace(
+                real,
+                cleanup=cleanup,
+                capacity=Capacity(self._cores),
+                refresh=False,
+                log_suffix=f"{real.log_suffix}-scout",
+            )
+            sandbox = self._real_sandbox.twin(context, context.log(self._real.cell_id))
+            self.folder = sandbox.start().folder / "scout"
+            work = threading.Thread(target=self._work, args=(sandbox, self.folder), daemon=True)
+            work.start()
+            self.real_build_has_ended.wait()
+            sandbox.start().shell.sandbox.end(CancelledError)
+            work.join()
+
+    def _work(self, sandbox: BuildSandbox, folder: Path) -> None:
+        """Build and compile ahead. Start again while the build asks to run code of which it has none."""
+        needed = folder / sharing.NEEDED
+        with console.muted(), suppress(RocwheelError, OSError):
+            (folder / ahead.CALLS).mkdir(parents=True)
+            needed.touch()
+            while True:
+                workspace, needed_before = self._new_workspace(sandbox), set(needed.read_text().split())
+                workspace.build_variables = {
+                    **self._real.build_variables,
+                    **without_own_caches(),
+                    "ROCWHEEL_SCOUT": folder,
+                }
+                with suppress(WorkError):
+                    workspace.build()
+                shell = workspace.open()
+                # A call that waits for an equal one holds no core, so there are more calls than cores.
+                command = [shell.env["ROCWHEEL_LAUNCHER"], main.COMPILE_AHEAD, folder, str(2 * self._cores)]
+                shell.status_of(list(map(shell.sandbox.text, command)))
+                if set(needed.read_text().split()) == needed_before:
+                    return
+                files.remove(workspace.folder)
+
+
+def _credit(compiled: list[CompileStep], real: Workspace) -> None:
+    """Put the scout's compiles in place of the hits that they became, so that the summary stays true."""
+    by_name = {(step.name, step.target): step for step in compiled}
+    steps, sources = [], set()
+    for step in read_compiles(real.folder):
+        if step.cache == "hit" and (earlier := by_name.pop((step.name, step.target), None)):
+            step = earlier.model_copy(update={"call": step.call})
+            sources.add(step.call)
+        steps.append(step)
+    compile_log.write_compiles(real.folder, steps)
+    if sources:
+        console.info(f"{real.cell_id} left cores idle, so a scout ran {len(sources)} of its compiles ahead.")
