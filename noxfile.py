@@ -35,9 +35,9 @@ def lint(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Measure rocwheel beside its peers. After `--`: wheels, kernels, shards, matrix or builds."""
+    """Measure rocwheel beside its peers. After `--`: wheels, kernels, shards, torch, matrix or builds."""
     session.install("--editable", ".[bench]")
-    for name in session.posargs or ["wheels", "kernels", "shards", "matrix", "builds"]:
+    for name in session.posargs or ["wheels", "kernels", "shards", "torch", "matrix", "builds"]:
         session.run("python", "-m", f"benchmarks.{name}")
 
 

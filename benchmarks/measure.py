@@ -32,6 +32,7 @@ class Measurement:
     cpu_seconds: float
     peak_bytes: int
     child_peak_bytes: int = 0
+    printed: str = ""
 
 
 def measure(
@@ -51,10 +52,11 @@ def measure(
             _, wait_status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(wait_status)
         seconds = time.perf_counter() - started
-        if process.returncode != status:
-            output.seek(0)
-            raise SystemExit(f"{output.read()[-4000:]}\n{command} ended with status {process.returncode}.")
-    return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+        output.seek(0)
+        printed = output.read()
+    if process.returncode != status:
+        raise SystemExit(f"{printed[-4000:]}\n{command} ended with status {process.returncode}.")
+    return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, printed=printed)
 
 
 def measure_module(module: str, *arguments: str | Path, status: int = 0) -> Measurement:

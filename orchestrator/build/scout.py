@@ -121,6 +121,7 @@ class _Scout:
                     **self._real.build_variables,
                     **without_own_caches(),
                     "ROCWHEEL_SCOUT": folder,
+                    "ROCWHEEL_COMPILES": folder / compile_log.FILE_NAME,
                 }
                 with suppress(WorkError):
                     workspace.build()

@@ -13,9 +13,8 @@ from . import processes
 from .command import Command, parse
 from .slots import LENT_SLOT
 
-# These lie in the folder that ROCWHEEL_SCOUT names.
+# This lies in the folder that ROCWHEEL_SCOUT names.
 CALLS = "calls"
-_JOURNAL = "compiles.jsonl"
 
 
 def note(command: Command, product: str) -> None:
@@ -33,7 +32,7 @@ def compile_noted_calls(folder: str, at_once: int) -> int:
             running -= 1
         if os.fork() == 0:
             try:
-                _compile(f"{folder}/{CALLS}/{name}", f"{folder}/{_JOURNAL}")
+                _compile(f"{folder}/{CALLS}/{name}")
             finally:
                 processes.clean_up()
                 os._exit(0)
@@ -44,7 +43,7 @@ def compile_noted_calls(folder: str, at_once: int) -> int:
     return 0
 
 
-def _compile(path: str, journal: str) -> None:
+def _compile(path: str) -> None:
     from .objects import compile_object
 
     working_folder, variables, words, product = marshal.loads(processes.read(path))
@@ -52,7 +51,7 @@ def _compile(path: str, journal: str) -> None:
     del variables["ROCWHEEL_SCOUT"]
     variables.pop(LENT_SLOT, None)
     os.environ.clear()
-    os.environ.update(variables, ROCWHEEL_COMPILES=journal)
+    os.environ.update(variables)
     # A backend may have removed its build folder by now.
     os.makedirs(working_folder, exist_ok=True)
     os.chdir(working_folder)
