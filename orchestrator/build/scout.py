@@ -14,7 +14,7 @@ from pathlib import Path
 from orchestrator.build.launcher import compile_log
 from orchestrator.build.launcher.compile_log import CompileStep, read_compiles
 from orchestrator.build.launcher.compiler_cache import without_own_caches
-from orchestrator.build.launcher.inside.compiling import activity, ahead, main, sharing
+from orchestrator.build.launcher.inside.compiling import activity, main, sharing
 from orchestrator.build.sandbox import BuildSandbox
 from orchestrator.build.shards.exchange import refuse_placeholders
 from orchestrator.build.workspace import Workspace
@@ -113,7 +113,7 @@ class _Scout:
         """Build and compile ahead. Start again while the build asks to run code of which it has none."""
         needed = folder / sharing.NEEDED
         with console.muted(), suppress(RocwheelError, OSError):
-            (folder / ahead.CALLS).mkdir(parents=True)
+            (folder / sharing.CALLS).mkdir(parents=True)
             needed.touch()
             while True:
                 workspace, needed_before = self._new_workspace(sandbox), set(needed.read_text().split())

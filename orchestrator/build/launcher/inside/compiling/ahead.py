@@ -1,4 +1,4 @@
-"""Notes the compiles of a scout's build, and later runs them side by side to fill the compiler cache.
+"""Runs the compiles that a scout's build has put off, side by side, to fill the compiler cache.
 
 They run only once that build has ended. Until then it could change a file between the making of a key and
 the compile, and the cache would keep a wrong object.
@@ -6,21 +6,13 @@ the compile, and the cache would keep a wrong object.
 
 import marshal
 import os
-import time
 from contextlib import suppress
 
 from . import processes
 from .command import Command, parse
+from .objects import compile_object
+from .sharing import CALLS
 from .slots import LENT_SLOT
-
-# This lies in the folder that ROCWHEEL_SCOUT names.
-CALLS = "calls"
-
-
-def note(command: Command, product: str) -> None:
-    path = f"{os.environ['ROCWHEEL_SCOUT']}/{CALLS}/{time.time_ns()}-{os.urandom(4).hex()}"
-    with open(path, "wb") as stream:
-        marshal.dump((os.getcwd(), dict(os.environ), command.words, product), stream)
 
 
 def compile_noted_calls(folder: str, at_once: int) -> int:
@@ -44,8 +36,6 @@ def compile_noted_calls(folder: str, at_once: int) -> int:
 
 
 def _compile(path: str) -> None:
-    from .objects import compile_object
-
     working_folder, variables, words, product = marshal.loads(processes.read(path))
     os.remove(path)
     del variables["ROCWHEEL_SCOUT"]

@@ -30,12 +30,7 @@ def default_options(command: Command) -> list[str]:
 def compile_object(command: Command, product: str) -> int:
     """Compile one source. `product` is what the build asked for: this object, or a library with it."""
     name = sharing.name_of(command, product)
-    if sharing.falls_to_another_shard(command, product):
-        return _stand_in_for_object(command, name, product)
-    if sharing.is_put_off(command):
-        from .ahead import note
-
-        note(command, product)
+    if sharing.falls_to_another_shard(command, product) or sharing.put_off_in_a_scout(command, product):
         return _stand_in_for_object(command, name, product)
     journal = Journal(command, name)
     if compilers.is_nvcc(command.compiler):

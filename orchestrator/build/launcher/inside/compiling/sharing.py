@@ -3,7 +3,9 @@
 A wrong answer costs only time, because the final build compiles whatever no shard has left for it.
 """
 
+import marshal
 import os
+import time
 import zlib
 
 from .command import Command
@@ -13,13 +15,15 @@ from .paths import within_cell
 from .processes import read
 from .unit_id import stable_name
 
-# These lie in the folder that ROCWHEEL_SHARD_FOLDER names. A scout has a `NEEDED` of its own.
+# These lie in the folder that ROCWHEEL_SHARD_FOLDER names.
 OBJECTS = "objects"
 SHARES = "shares"
 """Has a line `NAME SHARD` for each compile whose time is known."""
 NEEDED = "needed"
 """Has the names of the compiles whose host code the build runs, or `EVERYTHING`."""
 EVERYTHING = "everything"
+# This lies in the folder that ROCWHEEL_SCOUT names, beside the scout's own `NEEDED`.
+CALLS = "calls"
 
 _LARGEST_TRIAL_BYTES = 2000
 
@@ -37,9 +41,14 @@ def is_in_a_scout() -> bool:
     return "ROCWHEEL_SCOUT" in os.environ and _works_in_the_cell()
 
 
-def is_put_off(command: Command) -> bool:
-    """Tell whether this is a scout's compile, which runs only after the scout's build has ended."""
-    return is_in_a_scout() and not _only_tries_the_compiler(command)
+def put_off_in_a_scout(command: Command, product: str) -> bool:
+    """Note a scout's compile for ahead.py. Return False if it must run now."""
+    if not is_in_a_scout() or _only_tries_the_compiler(command):
+        return False
+    path = f"{os.environ['ROCWHEEL_SCOUT']}/{CALLS}/{time.time_ns()}-{os.urandom(4).hex()}"
+    with open(path, "wb") as stream:
+        marshal.dump((os.getcwd(), dict(os.environ), command.words, product), stream)
+    return True
 
 
 def falls_to_another_shard(command: Command, product: str) -> bool:
