@@ -88,6 +88,13 @@ def test_the_wheels_own_code_may_load_a_library_first(lab, check, code, severity
     assert found(check({**files, "pkg/__init__.py": code})) == [("missing-library", severity, LIBRARY)]
 
 
+def test_a_wheel_of_plugins_relies_on_the_project_that_loads_them(lab, check):
+    plugin = "Host.libs/plugins/libplugin.so"
+    files = {plugin: lab.needing("libhost.so")}
+    assert "Host, whose plugins" in the_warning(check(files), "missing-library", plugin)
+    the_error(check({**files, "pkg/__init__.py": ""}), "missing-library")
+
+
 def test_code_cannot_load_first_what_nothing_installs(lab, check):
     files = {LIBRARY: lab.needing("libcore.so.1"), "pkg/__init__.py": "ctypes.CDLL('libcore.so.1')"}
     the_error(check(files), "missing-library")

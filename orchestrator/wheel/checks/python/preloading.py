@@ -31,7 +31,18 @@ def possible_providers(
             providers[soname] = f"the dependency {project} has it"
         elif (loaders and is_found_by_some) or (could_be_installed and _is_named(soname, loaders)):
             providers[soname] = "the wheel's own code loads it first"
+        elif project := _project_that_it_plugs_into(site, host):
+            providers[soname] = f"{project}, whose plugins the wheel holds, loads it first"
     return providers
+
+
+def _project_that_it_plugs_into(site: Site, host: Host) -> str:
+    """Return NAME if the wheel has nothing to import, and only adds libraries to a folder NAME.libs."""
+    top_folders = {path.partition("/")[0] for path in host.files}
+    if site.modules or len(top_folders) != 1:
+        return ""
+    project, is_libs_folder, _ = top_folders.pop().rpartition(".libs")
+    return project if is_libs_folder else ""
 
 
 def _dependencies_on_run_paths(
