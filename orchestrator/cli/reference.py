@@ -14,7 +14,7 @@ _HEADING = """\
 <!-- Written by `nox -s reference`, from the commands in orchestrator/cli/. -->
 
 This is what `rocwheel COMMAND --help` prints.
-[Running rocwheel](../commands.md) has the exit statuses and variables.
+[Another page](running.md) has the exit statuses and variables.
 """
 
 

@@ -52,7 +52,7 @@ def for_cuda_compiler(_: str, cell: CellFacts | None) -> str:
     if cell and cell.hipifies:
         return (
             "The build asks for CUDA's compiler, and hipify leaves build scripts alone. "
-            "Give yours a HIP branch, in the project or with `patches`; docs/hipify.md shows one."
+            "Give yours a HIP branch, in the project or with `patches`; docs/how-to/hipify.md shows one."
         )
     return (
         "The build asks for CUDA's compiler. Turn on the project's own switch for ROCm under `build.env`. "

@@ -145,7 +145,7 @@ def _about_the_build(proposal: Proposal) -> Iterator[InitWarning]:
     if proposal.hipify and not sources.builds_for_rocm and not proposal.compiled_targets:
         text = (
             "hipify translates the sources and not the build scripts, and these mention only CUDA. "
-            "Have them call hipcc, in the project or with `patches`; docs/hipify.md shows how."
+            "Have them call hipcc, in the project or with `patches`; docs/how-to/hipify.md shows how."
         )
         yield InitWarning("hipify", text)
 

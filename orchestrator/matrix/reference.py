@@ -18,7 +18,7 @@ _HEADING = """\
 
 <!-- Written by `nox -s reference`, from the models in orchestrator/matrix/. -->
 
-[The matrix file](../matrix.md) explains axes, conditions, overrides and placeholders.
+[The matrix file](matrix.md) explains axes, conditions, overrides and placeholders.
 """
 _SCALARS = {str: "text", bool: "true or false", int: "whole number", float: "number"}
 _FIRST = ("version", "name", "project", "matrix", "gpu-targets", "builder")

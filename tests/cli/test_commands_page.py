@@ -5,7 +5,7 @@ import re
 from orchestrator.cli import COMMANDS, reference
 from tests.support.tools import REPOSITORY
 
-PAGE = (REPOSITORY / "docs" / "commands.md").read_text()
+PAGE = (REPOSITORY / "docs" / "reference" / "running.md").read_text()
 
 
 def rows_under(heading):

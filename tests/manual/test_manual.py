@@ -1,7 +1,4 @@
-"""The manual's links lead somewhere, and its examples are accepted.
-
-A `yaml` block is a matrix file or some of its keys; any other YAML is fenced as `yml`.
-"""
+"""The manual's links lead somewhere, and its matrix files are accepted."""
 
 import re
 
@@ -10,15 +7,10 @@ import yaml
 
 from orchestrator import __version__
 from orchestrator.matrix.loading import load_plan
+from tests.manual.pages import PAGES, blocks
 from tests.support.tools import REPOSITORY
 
-AT_THE_TOP = [REPOSITORY / name for name in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md")]
-PAGES = [*AT_THE_TOP, *sorted(REPOSITORY.glob("docs/**/*.md"))]
 AROUND = {"matrix": {"python": ["3.12"], "rocm": ["7.2"]}, "gpu-targets": ["gfx942"]}
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -60,7 +52,7 @@ def test_the_architecture_names_each_folder_and_only_files_that_exist():
 
 
 def test_ci_runs_the_readmes_test_command():
-    [command] = [block.strip() for block in blocks(PAGES[0], "sh") if "-s tests" in block]
+    [command] = [block.strip() for _, block in blocks(PAGES[0], "sh") if "-s tests" in block]
     assert command in (REPOSITORY / ".ci" / "run").read_text()
 
 
@@ -71,7 +63,7 @@ def test_ci_runs_the_readmes_test_command():
         for page in PAGES
         # Its examples are run, and held to their output, in tests/matrix/.
         if page.name != "matrix.md"
-        for number, block in enumerate(blocks(page, "yaml"))
+        for number, (_, block) in enumerate(blocks(page, "yaml"))
     ],
 )
 def test_each_matrix_example_loads(example, tmp_path):

@@ -1,4 +1,4 @@
-"""The reference has the models' keys, and the examples in docs/matrix.md do what it shows."""
+"""The reference has the models' keys, and the examples in its matrix.md do what it shows."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ from orchestrator.matrix.reference import PAGE, page_text
 from orchestrator.matrix.schema import matrix_schema
 from tests.support.tools import REPOSITORY
 
-GUIDE = (REPOSITORY / "docs" / "matrix.md").read_text()
+GUIDE = (REPOSITORY / "docs" / "reference" / "matrix.md").read_text()
 
 
 def examples():

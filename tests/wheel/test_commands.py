@@ -70,6 +70,5 @@ def test_bad_arguments(wheel, arguments, words):
 
 
 def test_the_manual_has_a_row_for_every_code():
-    assert re.findall(r"^\| `([a-z]+-[a-z-]+)` \|", (REPOSITORY / "docs/audit.md").read_text(), re.M) == list(
-        CODES
-    )
+    page = (REPOSITORY / "docs/reference/audit.md").read_text()
+    assert re.findall(r"^\| `([a-z]+-[a-z-]+)` \|", page, re.M) == list(CODES)

@@ -1,4 +1,4 @@
-"""The limits beyond which a wheel is refused as hostile. docs/audit.md states them."""
+"""The limits beyond which a wheel is refused as hostile. docs/reference/audit.md states them."""
 
 import threading
 from pathlib import Path
