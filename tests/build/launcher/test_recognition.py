@@ -63,3 +63,10 @@ def test_the_reason_for_compiling_each_time_is_written_down(new_cell, options, r
     cell = new_cell().write(contents)
     cell.run(f"cc {options}")
     assert [step["reason"] for step in cell.steps] == [reason]
+
+
+@pytest.mark.parametrize("option", ["-fplugin=./plugin.so", "-Xclang -load -Xclang ./plugin.so"])
+def test_a_compile_with_a_plugin_is_not_cached_since_the_plugin_may_read_any_file(new_cell, option):
+    cell = new_cell().write({"k.c": "int v;", "plugin.c": "int unused;"})
+    cell.run(f"cc -shared -fPIC plugin.c -o plugin.so; cc {option} -c k.c")
+    assert cell.steps[-1]["reason"] in ("the option -fplugin is given", "the option -load is given")

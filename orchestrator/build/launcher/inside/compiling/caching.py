@@ -17,6 +17,7 @@ from .tools import tool_files
 # keep, or records its own command line.
 _NEVER_CACHED = (
     *("@", "-include-pch", "-fmodule", "-fprebuilt-module", "-ivfsoverlay"),
+    *("-fplugin=", "-fpass-plugin=", "-load"),
     *("-save-temps", "--save-temps", "-MJ", "-ftime-", "-fsave-optimization-record", "-foptimization-record"),
     *("-frecord-", "-grecord-"),
 )

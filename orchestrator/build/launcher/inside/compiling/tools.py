@@ -10,7 +10,7 @@ from .jobs import LABELS, Job
 
 
 def tool_files(jobs: list[Job], headers: list[str]) -> list[str]:
-    """Return the programs, and each file that an option names, such as a plugin or a bitcode library."""
+    """Return the programs, and each file that an option names, such as a bitcode library."""
     words = []
     for job in jobs:
         words.append(compilers.on_path(job.words[0]))
