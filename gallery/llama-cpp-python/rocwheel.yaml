@@ -8,9 +8,7 @@ gpu-targets: [gfx950]
 rocm-libraries: [hipblas] # which brings rocBLAS
 
 build:
-  env:
-    # By default the CPU code is for the build machine's own processor, and may crash on another.
-    CMAKE_ARGS: -DGGML_HIP=ON -DGGML_NATIVE=OFF
+  env: {CMAKE_ARGS: -DGGML_HIP=ON}
 
 test:
   gpu: optional
