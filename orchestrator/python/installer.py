@@ -47,6 +47,8 @@ class DedicatedIndex:
     names: re.Pattern[str]
     """These come from it, and so does all that they need, except for `ordinary`."""
     ordinary: tuple[str, ...]
+    companions: tuple[str, ...]
+    """These come from it also when only a package of the usual index needs them."""
     variables: Variables
     """uv's variables, in place of the caller's index settings."""
     shown: str

@@ -96,6 +96,15 @@ class Venv:
             self._install(requirements.listed, pins.versions, try_offline=True)
         return pins
 
+    def packages_needed_by(self, listed: Sequence[str], *, without: Sequence[str]) -> list[str]:
+        """Return the names of all that the usual index would give for these requirements. Install nothing."""
+        wanted, excluded, answer = (self.folder / f"{name}.txt" for name in ("wanted", "excluded", "answer"))
+        wanted.write_text("\n".join(listed))
+        excluded.write_text("\n".join(without))
+        arguments: list[Word] = ["pip", "compile", wanted, "--excludes", excluded, "--output-file", answer]
+        self._installer().run([*arguments, "--no-header", "--no-annotate"], f"Resolving {', '.join(listed)}")
+        return [Requirement(line).name for line in answer.read_text().splitlines()]
+
     def forbid_reuse_if_packages_can_change(self, work: Work) -> None:
         """Keep a step from being reused if a package came from an address that may give another next time."""
         for origin in self._changing:
@@ -146,24 +155,38 @@ class Venv:
                 self.shell = self.shell.with_env({variable: " ".join([*paths, ours])})
 
     def _install(self, listed: Sequence[str], pins: Sequence[str], *, try_offline: bool) -> None:
-        if index := self.dedicated_index:
+        index = self.dedicated_index
+        if index:
             named = self.named_in(listed)
             own = [str(each) for each in named if index.names.fullmatch(canonicalize_name(each.name))]
+            own += self._companions_among(pins)
             if own:
-                before = self.versions()
                 self._install_dedicated(index, own, pins, try_offline=try_offline)
-                self.keep([each for each in self.versions() if each not in before])
         if listed:
             self._install_from(None, listed, pins, try_offline=try_offline)
+            # Only the installer can tell whether some package needs one of them, as timm needs torchvision.
+            if index and (strays := self._companions_from_the_usual_index()):
+                self._install_dedicated(index, strays, pins, try_offline=False)
+                self._install_from(None, listed, pins, try_offline=False)
+
+    def _companions_among(self, pins: Sequence[str]) -> list[str]:
+        companions = self.dedicated_index.companions if self.dedicated_index else ()
+        return [pin for pin in pins if pin.partition("==")[0] in companions]
+
+    def _companions_from_the_usual_index(self) -> list[str]:
+        installed = self._companions_among(self.versions())
+        return [pin.partition("==")[0] for pin in installed if pin not in self.kept]
 
     def _install_dedicated(
         self, index: DedicatedIndex, listed: Sequence[str], pins: Sequence[str], *, try_offline: bool
     ) -> None:
-        """Install with uv, and have pip install each wheel that uv refuses."""
+        """Install with uv, and have pip install each wheel that uv refuses. Then keep the versions."""
+        before = self.versions()
         given_to_pip: list[str] = []
         while True:
             try:
                 self._install_from(index, listed, pins, try_offline=try_offline, given_to_pip=given_to_pip)
+                self.keep([each for each in self.versions() if each not in before])
                 return
             except RefusedWheelError as refusal:
                 is_hopeless = refusal.pin in given_to_pip or len(given_to_pip) == _MOST_WHEELS_FOR_PIP
@@ -183,7 +206,11 @@ class Venv:
         try_offline: bool,
         given_to_pip: Sequence[str] = (),
     ) -> None:
-        (self.folder / "pins.txt").write_text("\n".join([*pins, *self.kept, ""]))
+        kept_pins = set(self.kept)
+        if not index:
+            # The usual index lacks these versions. If a package needs one, it is replaced afterwards.
+            kept_pins -= set(self._companions_among(self.kept)) - set(self.versions())
+        (self.folder / "pins.txt").write_text("\n".join([*pins, *sorted(kept_pins), ""]))
         arguments: list[Word] = ["pip", "install", "--constraints", self.folder / "pins.txt"]
         for text in map(self.shell.filled, listed):
             arguments += text.split(None, 1) if text.startswith("-r") else [text]
@@ -193,6 +220,8 @@ class Venv:
             arguments += ["--excludes", self.folder / "excludes.txt"]
         # Otherwise uv takes what it has once built from the same folder or branch.
         arguments += [f"--reinstall-package={origin.name}" for origin in self._changing]
+        if index:
+            arguments += [f"--reinstall-package={name}" for name in self._companions_from_the_usual_index()]
         kept = [folder for pin, folder in self._from_an_index().items() if pin in self.kept]
         what = f"Installing {', '.join(listed)}"
         self._installer(index).install(

@@ -121,6 +121,20 @@ def test_torch_and_its_own_come_from_its_index_in_build_smoke_and_test(tiny, amd
     assert {"rocm==6.3.0", "torchvision==0.23.0+rocm6.3"} < set(record["packages"])
 
 
+@pytest.mark.parametrize("build_requires", [[], ["vision-models"]])
+def test_torchvision_comes_from_torchs_index_if_only_a_dependency_needs_it(tiny, pypi, amd, build_requires):
+    pypi.add("vision-models", "1.0", ["torchvision"])
+    tiny.write({"tiny/__init__.py": CHECK_ORIGINS})
+    build = {"requires": build_requires, "env": {"TINY_REQUIRES": "torch vision-models"}}
+    test = {"command": "python -c 'import tiny'", "gpu": "none"}
+    tiny.matrix(torch={"index": amd.url, "version": "2.8"}, build=build, test=test)
+    # The second round installs the versions that the first has resolved.
+    for _ in range(2):
+        tiny.build()
+        tiny.run("test", "--engine", "none")
+    assert "import tiny" in tiny.records["cp312-rocm6.3"]["smoke"]["loaded"]
+
+
 def test_torch_is_resolved_once_and_again_on_refresh(tiny, amd):
     tiny.matrix(torch={"index": amd.url, "pin": "exact"}).build()
     amd.add("torch", "2.10.0+rocm6.3", NEEDS, hip=HIP)

@@ -24,7 +24,9 @@ _ORDINARY = (
     *("filelock", "fsspec", "jinja2", "networkx", "numpy", "pillow", "requests", "setuptools", "sympy"),
     *("typing-extensions", "optree", "pybind11", "importlib-metadata"),
 )
-TORCH_PACKAGES = ("torch", "torchvision", "torchaudio")
+# PyPI's builds of these cannot be imported beside another torch than PyPI's.
+_COMPANIONS = ("torchvision", "torchaudio")
+TORCH_PACKAGES = ("torch", *_COMPANIONS)
 _NO_TORCH = "torch==0+unset.in.matrix"
 
 
@@ -85,6 +87,11 @@ def leave_torch_to_the_build(venv: Venv, requirements: Sequence[str]) -> None:
         venv.leave_out(TORCH_PACKAGES)
 
 
+def packages_of_torch(requirements: Sequence[str]) -> list[str]:
+    """Return torch, its companions, and each other name among the requirements that torch's index serves."""
+    return sorted({*TORCH_PACKAGES, *filter(_FAMILY.fullmatch, _names(requirements))})
+
+
 def _names(requirements: Sequence[str]) -> set[str]:
     return {canonicalize_name(Requirement(text).name) for text in requirements}
 
@@ -118,7 +125,7 @@ def _dedicated_index(venv: Venv, torch: CellTorch, settings: Torch) -> Dedicated
         r"\b(5\d\d [A-Z]|dns error|connect error|timed out)": "Try again later, or set `torch.index`.",
         "": hint,
     }
-    return DedicatedIndex(_FAMILY, _ORDINARY, variables, source, hints)
+    return DedicatedIndex(_FAMILY, _ORDINARY, _COMPANIONS, variables, source, hints)
 
 
 def _keep_builders_torch(venv: Venv) -> bool:
