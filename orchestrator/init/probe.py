@@ -12,6 +12,7 @@ from orchestrator.cache import Cache
 from orchestrator.init.needs import Needs, libraries_of
 from orchestrator.init.proposal import Probed, Proposal
 from orchestrator.init.search import Attempt, Search
+from orchestrator.inputs.pyproject import static_dependencies
 from orchestrator.matrix.loading import load_plan
 from orchestrator.matrix.plan import BuildJob
 from orchestrator.rocm import catalogue
@@ -24,6 +25,7 @@ from orchestrator.support.errors import RocwheelError
 # Most projects, and most builds of torch, have this one.
 _USUAL_PYTHON = "3.12"
 _MINUTES_FOR_A_SANDBOX = 30
+_PARTS_OF_CUDA = ("nvidia-cuda-", "cuda-bindings", "cuda-toolkit")
 
 
 def probe(proposal: Proposal, project: Path) -> Probed:
@@ -33,11 +35,12 @@ def probe(proposal: Proposal, project: Path) -> Probed:
         folder = cache.folder("projects", f"probe-{files.digest_of(project)}")
         files.remove(folder / "logs")
         prober = _Prober(proposal, project, folder, cleanup)
-        libraries = None
+        libraries, cuda_packages = None, list[str]()
         try:
             search.run(prober.attempt)
             if search.best:
                 libraries = prober.included_libraries(search.best)
+            cuda_packages = prober.cuda_packages()
         except CancelledError:
             raise
         except RocwheelError as failure:
@@ -45,7 +48,14 @@ def probe(proposal: Proposal, project: Path) -> Probed:
             console.info(f"{failure.cause} {failure.hint}")
     if best := search.best:
         return Probed(
-            best.switches, best.needs, best.outcome, libraries, obstacle, prober.log, search.ignored
+            switches=best.switches,
+            needs=best.needs,
+            outcome=best.outcome,
+            included_libraries=libraries,
+            obstacle=obstacle,
+            logs=prober.log,
+            ignored=search.ignored,
+            cuda_packages=tuple(cuda_packages),
         )
     return Probed(obstacle=obstacle)
 
@@ -76,6 +86,14 @@ class _Prober:
             return named
         outcome = self._run(self._matrix(attempt.needs), attempt.switches, lists_headers=True)
         return in_doubt & libraries_of(outcome.headers)
+
+    def cuda_packages(self) -> list[str]:
+        """Return the parts of CUDA that the dependencies would bring, as a CUDA build of one of them does."""
+        dependencies = static_dependencies(self._project)
+        if not dependencies:
+            return []
+        *_, trials = self._trials.values()
+        return [name for name in trials.packages_needed_by(dependencies) if name.startswith(_PARTS_OF_CUDA)]
 
     def _run(self, matrix: str, switches: tuple[Switch, ...], *, lists_headers: bool = False) -> Outcome:
         if matrix not in self._trials:

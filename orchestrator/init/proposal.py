@@ -37,6 +37,8 @@ class Probed:
     logs: Path | None = None
     ignored: tuple[Switch, ...] = ()
     """The likely switches that did not reach CMake."""
+    cuda_packages: tuple[str, ...] = ()
+    """The parts of CUDA that the project's dependencies would bring from the index."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ def warnings_about(proposal: Proposal) -> list[InitWarning]:
         *_about_the_builder(proposal),
         *_about_the_trials(proposal),
         *_about_the_build(proposal),
+        *_about_the_smoke_test(proposal),
         *_about_tests(proposal),
     ]
 
@@ -163,6 +164,15 @@ def _about_the_build(proposal: Proposal) -> Iterator[InitWarning]:
         )
     for text in found.carried.left_behind:
         yield InitWarning("build", text)
+
+
+def _about_the_smoke_test(proposal: Proposal) -> Iterator[InitWarning]:
+    if packages := proposal.probed.cuda_packages:
+        text = (
+            f"Your index has a CUDA build of one of the dependencies, which brings {some(packages)}. "
+            "So the smoke test installs none of them. The tests and your users need a ROCm build of it."
+        )
+        yield InitWarning("smoke", text)
 
 
 def _about_tests(proposal: Proposal) -> Iterator[InitWarning]:

@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator.matrix.loading import load_plan
 from tests.init.proposals import HIP
+from tests.python.indexes import write_wheel
 from tests.support.projects import BACKEND, Project
 from tests.support.web_server import serving
 
@@ -184,3 +185,21 @@ def test_a_switch_that_the_build_script_does_not_hand_on_is_named(probed):
     settings, warnings = probed(files)
     assert not settings.build.env
     assert "CMake did not take -DUSE_HIP=ON from CMAKE_ARGS" in warnings
+
+
+@pytest.mark.parametrize(("dependency", "is_installed"), [("server", False), ("models", True)])
+def test_the_smoke_test_does_not_install_a_dependency_that_is_a_cuda_build(
+    probed, tmp_path, monkeypatch, dependency, is_installed
+):
+    """PyPI's torch needs CUDA too, but no job takes that one."""
+    for name, requires in (("server", ["nvidia-cuda-runtime"]), ("models", ["torch"])):
+        write_wheel(tmp_path / "wheels", name, "99999", {}, requires, ())
+    write_wheel(tmp_path / "wheels", "nvidia-cuda-runtime", "99999", {}, (), ())
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    files = setup_py("hip()")
+    files["pyproject.toml"] = files["pyproject.toml"].replace(
+        '"1.0"', f'"1.0", dependencies = ["{dependency}"]'
+    )
+    settings, warnings = probed(files)
+    assert settings.smoke.dependencies == is_installed
+    assert ("brings nvidia-cuda-runtime" in warnings) != is_installed

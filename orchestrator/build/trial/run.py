@@ -16,6 +16,7 @@ from orchestrator.build.trial.switches import Switch, with_switches
 from orchestrator.build.workspace import Workspace
 from orchestrator.environment.variables import with_job_count
 from orchestrator.python.requirements import Requirements
+from orchestrator.python.torch.install import packages_of_torch
 from orchestrator.sandbox.base import Word
 from orchestrator.sandbox.shell import Shell
 from orchestrator.support import files
@@ -56,6 +57,10 @@ class Trials:
                 tried_the_network=(folder / _NETWORK).exists(),
                 failure=failure,
             )
+
+    def packages_needed_by(self, requirements: Sequence[str]) -> list[str]:
+        """Return what the requirements would bring, apart from torch and all that only torch needs."""
+        return self._venv.packages_needed_by(requirements, without=packages_of_torch(requirements))
 
     @contextmanager
     def _in_a_copy(self) -> Iterator[None]:
