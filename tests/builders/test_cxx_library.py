@@ -1,14 +1,17 @@
 """The libraries of a wheel share one C++ runtime, on the oldest system of manylinux_2_28 as on this one."""
 
+import json
 import subprocess
 import sys
+from importlib import resources
 
 import pytest
 
 from orchestrator.builders.portable.compiler import gcc_folder
 from tests.support.projects import Project
 
-HEADERS = "chrono exception filesystem format future iostream locale memory_resource regex sstream"
+ENTROPY = b"_ZNKSt13random_device13_M_getentropyEv"
+HEADERS = "chrono exception filesystem format future iostream locale memory_resource random regex sstream"
 PRELUDE = "".join(f"#include <{name}>\n" for name in HEADERS.split()) + "using namespace std;\n"
 CORE = """
 static bool greeted_early = (cout << "early\\n").good();
@@ -52,6 +55,7 @@ CHECK(newer_functions) {
   auto text = async([] { return format("{:.1f} {}", 1.5, filesystem::path("/a/b").stem().string()); }).get();
   return regex_match(text, regex("1.5 [a-c]"));
 }
+CHECK(entropy) { return random_device("/dev/urandom").entropy() > 0; }
 CHECK(locales) { locale::global(locale(locale(), new InPairs)); return grouped() == "12,34"; }
 CHECK(memory_resources) {
   static pmr::monotonic_buffer_resource own;
@@ -82,14 +86,14 @@ def libraries(toolchain, tmp_path_factory):
 def test_libraries_share_the_runtimes_state(toolchain, libraries, tmp_path, is_oldest):
     if is_oldest:
         oldest = gcc_folder(toolchain.rocm.with_name("compiler")) / "libstdc++_shared.so"
-        (tmp_path / "libstdc++.so.6").symlink_to(oldest)
+        (tmp_path / "libstdc++.so.6").write_bytes(oldest.read_bytes().replace(ENTROPY.swapcase(), ENTROPY))
     env = {"LD_PRELOAD": "libpthread.so.0", "LD_LIBRARY_PATH": tmp_path}
     done = subprocess.run(
         [sys.executable, "-c", TRY_THEM], cwd=libraries, env=env, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert "early\n" in done.stdout
-    assert ("libstdc++_shared.so" in done.stdout) == is_oldest
+    assert (f"{tmp_path}/libstdc++.so.6" in done.stdout) == is_oldest
 
 
 def test_the_archive_defines_nothing_that_the_shared_library_has(toolchain):
@@ -100,3 +104,13 @@ def test_the_archive_defines_nothing_that_the_shared_library_has(toolchain):
     assert len(current) > 5000
     assert "_ZSt28__throw_bad_array_new_lengthv" in archive
     assert not current.intersection(archive)
+
+
+def test_a_linker_finds_no_symbol_version_that_manylinux_forbids(toolchain):
+    policies = json.loads((resources.files("auditwheel") / "policy" / "manylinux-policy.json").read_text())
+    [allowed] = [each["symbol_versions"]["x86_64"] for each in policies if each["name"] == "manylinux_2_28"]
+    shared = gcc_folder(toolchain.rocm.with_name("compiler")) / "libstdc++_shared.so"
+    names = toolchain.run("nm", "-Dj", "--defined-only", shared).split()
+    versions = {name.partition("@@")[2] for name in names if name.startswith(("_Z", "__")) and "@@" in name}
+    assert "GLIBCXX_3.4.22" in versions
+    assert versions <= {f"{kind}_{number}" for kind, numbers in allowed.items() for number in numbers}

@@ -7,7 +7,6 @@ each such definition is turned into a reference.
 """
 
 import re
-import shutil
 import struct
 from collections.abc import Container
 from pathlib import Path
@@ -34,13 +33,27 @@ __attribute__((destructor(90))) static void flush_streams(void) {{ destroy(&ios_
 __attribute__((visibility("hidden"))) void {_STREAMS_FUNCTION}(void) {{}}
 """
 
+# GCC 8's library has this function, but under a symbol version that manylinux_2_28 forbids. GCC 14's copy
+# would misread a random_device that another GCC's library has set up, so the system's is looked up by name.
+_ENTROPY_FUNCTION = "_ZNKSt13random_device13_M_getentropyEv"
+_ENTROPY_SOURCE = f"""\
+__attribute__((weak)) void *dlsym(void *, const char *);
+__attribute__((visibility("hidden"))) double {_ENTROPY_FUNCTION}(const void *device) {{
+  double (*of_the_system)(const void *) = dlsym ? dlsym(0, "{_ENTROPY_FUNCTION}") : 0;
+  return of_the_system ? of_the_system(device) : 0;
+}}
+"""
+
 
 def write_cxx_library(prefix: Path, folder: Path, oldest: Path, scratch: Path) -> None:
     """Write libstdc++.so into GCC's `folder`. `oldest` is the shared library of manylinux_2_28."""
     # Under this name no run path can lead the loader to it. ROCm needs a newer one.
-    shared = shutil.copyfile(oldest, folder / "libstdc++_shared.so")
-    listing = run_tool(prefix, "llvm-nm", "--dynamic", "--defined-only", "--just-symbol-name", shared)
+    shared = folder / "libstdc++_shared.so"
+    listing = run_tool(prefix, "llvm-nm", "--dynamic", "--defined-only", "--just-symbol-name", oldest)
     provided = {_STREAMS_FUNCTION, *re.findall(r"(\w+)@@", listing)}
+    # Misspelt in this copy, the name is found only in the archive.
+    name = _ENTROPY_FUNCTION.encode()
+    shared.write_bytes(oldest.read_bytes().replace(name, name.swapcase()))
 
     content = bytearray((folder / "libstdc++.a").read_bytes())
     for start in _START_OF_OBJECT.finditer(bytes(content)):
@@ -48,7 +61,8 @@ def write_cxx_library(prefix: Path, folder: Path, oldest: Path, scratch: Path) -
     archive = folder / "libstdc++_nonshared.a"
     archive.write_bytes(content)
     # Adding a member also renews the archive's index.
-    run_tool(prefix, "llvm-ar", "rs", archive, compile_c(prefix, _STREAMS_SOURCE, scratch))
+    for source in (_STREAMS_SOURCE, _ENTROPY_SOURCE):
+        run_tool(prefix, "llvm-ar", "qs", archive, compile_c(prefix, source, scratch))
     (folder / "libstdc++.so").write_text(f"GROUP(AS_NEEDED({shared.name}) {archive.name})\n")
 
 
