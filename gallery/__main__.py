@@ -31,10 +31,9 @@ class Result:
         return f"{name:26}{self.outcome:20}{minutes:>4}:{seconds:02}{console.size_text(self.wheel_size):>12}"
 
 
-def try_project(project: Project, folder: Path, engine: str, *, from_init: bool) -> Result:
+def try_project(project: Project, folder: Path, engine: str, cache: Cache, *, from_init: bool) -> Result:
     try:
-        with Cache() as cache:
-            project.lay_out(folder, cache)
+        project.lay_out(folder, cache)
     except RocwheelError as failure:
         click.echo(f"{failure.cause}\n{failure.output}", err=True)
         return Result(project, "download failed")
@@ -50,7 +49,7 @@ def try_project(project: Project, folder: Path, engine: str, *, from_init: bool)
     seconds = time.monotonic() - started
     size = sum(wheel.stat().st_size for wheel in folder.glob("wheelhouse/*/*.whl"))
     # The tests that `init` proposes are the project's own, which need a GPU.
-    if from_init:
+    if from_init or not project.has_tests:
         return Result(project, BUILT, seconds, size)
     if not _rocwheel_passes(folder, "test", "--engine", engine):
         return Result(project, "tests failed", seconds, size)
@@ -77,7 +76,9 @@ def main(names: tuple[str, ...], engine: str, folder: Path, from_init: bool) -> 
     results = []
     for name in names or projects():
         click.echo(f"\n{name}, in {folder / name}")
-        results.append(try_project(projects()[name], folder / name, engine, from_init=from_init))
+        # While the cache is open, no build can trim the stand-in for torch out of it.
+        with Cache() as cache:
+            results.append(try_project(projects()[name], folder / name, engine, cache, from_init=from_init))
     click.echo(f"\n{'project':26}{'outcome':20}{'build':>7}{'wheel':>12}")
     for result in results:
         click.echo(result)

@@ -41,6 +41,10 @@ class Project:
     def has_torch(self) -> bool:
         return load_plan(GALLERY / self.name / "rocwheel.yaml").cells[0].settings.torch is not None
 
+    @property
+    def has_tests(self) -> bool:
+        return (GALLERY / self.name / "test_wheel.py").exists()
+
     def add_own_files(self, folder: Path) -> None:
         """The matrix file, and the tests and patches that it names."""
         shutil.copytree(GALLERY / self.name, folder, dirs_exist_ok=True)

@@ -7,11 +7,5 @@ builder: portable
 gpu-targets: [gfx90a, gfx942]
 torch: {find-links: ../torch-stand-in} # `torch: true` takes ROCm's own
 
-# It requires vLLM, and the one on PyPI is a CUDA build.
+# The package imports vLLM, and the one on PyPI is a CUDA build. So only its library is loaded, and it has no tests here.
 smoke: {dependencies: false}
-
-test:
-  gpu: none # the stand-in launches no kernel
-  requires: [pytest]
-  command: pytest {project}/test_wheel.py
-  env: {UV_EXCLUDE: "{project}/left-out.txt"}

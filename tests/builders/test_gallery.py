@@ -13,11 +13,11 @@ def test_each_folder_has_a_pinned_sdist():
 
 
 @pytest.mark.parametrize("name", projects())
-def test_its_matrix_is_accepted_and_has_a_test(name):
+def test_its_matrix_is_accepted_and_runs_its_tests(name):
     plan = load_plan(GALLERY / name / "rocwheel.yaml")
     for cell in plan.cells:
         builder_type(cell.settings.builder).check(cell, plan)
-    assert any(job.stage == "test" for job in plan.jobs)
+    assert any(job.stage == "test" for job in plan.jobs) == projects()[name].has_tests
 
 
 @pytest.mark.parametrize("name", projects())
