@@ -8,9 +8,10 @@ import json
 import resource
 import subprocess
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller
+from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, default_subprocess_runner
 
 # Linux lets a command's arguments fill a quarter of the stack's limit, up to 6 MiB.
 _STACK_BYTES = 24 * 1024**2
@@ -23,10 +24,18 @@ def allow_long_commands() -> None:
         resource.setrlimit(resource.RLIMIT_STACK, (_STACK_BYTES, hard))
 
 
+def run_backend(
+    cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+) -> None:
+    python, *script_and_arguments = cmd
+    starter = str(Path(__file__).with_name("backend_process.py"))
+    default_subprocess_runner([python, starter, *script_and_arguments], cwd, extra_environ)
+
+
 def main() -> None:
     allow_long_commands()
     python, backend, config, hook, result = sys.argv[1:]
-    caller = BuildBackendHookCaller(".", python_executable=python, **json.loads(backend))
+    caller = BuildBackendHookCaller(".", runner=run_backend, python_executable=python, **json.loads(backend))
     settings = json.loads(config) or None
     try:
         if hook == "requires":

@@ -1,4 +1,4 @@
-"""A backend must be able to link as many objects in one command as flash-attention has."""
+"""What rocwheel changes in the process that runs a backend."""
 
 import json
 import resource
@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from orchestrator.support.resources import PACKAGE
+from tests.support import projects
 
 BACKEND = """\
 import subprocess
@@ -21,6 +22,7 @@ def with_the_usual_stack():
 
 
 def test_a_backend_can_name_83000_objects_in_one_command(tmp_path):
+    """flash-attention links that many."""
     (tmp_path / "backend.py").write_text(BACKEND)
 
     def run(*arguments):
@@ -33,3 +35,14 @@ def test_a_backend_can_name_83000_objects_in_one_command(tmp_path):
     backend = json.dumps({"build_backend": "backend", "backend_path": ["."]})
     done = run(PACKAGE / "build" / "inside" / "pep517.py", sys.executable, backend, "{}", "build", ".")
     assert done.returncode == 0, done.stderr
+
+
+def test_a_wheel_that_names_the_backends_temporary_folder_is_reproducible(tiny, sealed):
+    notes_the_folder = "import tempfile; Path('tiny/tiny.pc').write_text(tempfile.mkdtemp())\n"
+    tiny.write({"backend.py": projects.BACKEND + notes_the_folder})
+    wheels = []
+    for _ in range(2):
+        tiny.build("--no-cache", engine=sealed)
+        wheels.append(tiny.wheels[0].read_bytes())
+    assert "/tmp" in tiny.member("tiny/tiny.pc")
+    assert wheels[0] == wheels[1]
