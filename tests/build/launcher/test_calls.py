@@ -25,6 +25,7 @@ def test_a_compile_is_written_down(cell):
         "reason": IS_OFF,
         "native": True,
         "for_gpu": False,
+        "precompiled": "",
     }
 
 
