@@ -108,7 +108,7 @@ def test_from_init_to_wheels_and_workflows(name, from_wheel, no_engine, tmp_path
     )
     assert [set(wheel["runs_on"]) for wheel in report["wheels"]] == [targets] * len(tags)
 
-    logs = "".join(path.read_text() for path in sorted(project.wheelhouse.glob("logs/cp*.log")))
+    logs = "".join(path.read_text() for path in sorted(project.wheelhouse.glob("logs/cp*-rocm6.3.log")))
     kernel = re.findall(r"^compiler cache: (\w+) .*csrc/saxpy\.(?:hip|cpp)$", logs, re.MULTILINE)
     assert kernel == ["miss", "hit"][: len(tags)]
     assert logs.count(": build_wheel\n") == len(tags)
