@@ -81,7 +81,7 @@ def leave_torch_to_the_user(venv: Venv, requested: Sequence[str]) -> None:
 def leave_torch_to_the_build(venv: Venv, requirements: Sequence[str]) -> None:
     """Keep a trial install from downloading torch, which is large, and whose version the build chooses."""
     if venv.dedicated_index:
-        venv.leave_out(sorted(filter(_FAMILY.fullmatch, _names(requirements))))
+        venv.leave_out(packages_of_torch(requirements))
         venv.dedicated_index = None
     if _NO_TORCH not in venv.kept:
         venv.leave_out(TORCH_PACKAGES)
