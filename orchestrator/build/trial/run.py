@@ -1,13 +1,13 @@
 """Runs trial builds in a cell's workspace, each in a copy of its sources."""
 
 import shutil
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.build.backend import build_with_backend, install_for_backend
+from orchestrator.build.launcher.compiler_cache import without_own_caches
 from orchestrator.build.launcher.inside.compiling import sharing, trial
 from orchestrator.build.settings import CompileSettings
 from orchestrator.build.trial.options import Option, cmake_options, meson_options, variables_read
@@ -94,9 +94,7 @@ class Trials:
                 "ROCWHEEL_SHARD_FOLDER": folder,
                 "ROCWHEEL_COMPILES": "",
                 "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
-                "CCACHE_DISABLE": "1",
-                "PIP_NO_CACHE_DIR": "1",
-                "SCCACHE_C_CUSTOM_CACHE_BUSTER": uuid.uuid4().hex,
+                **without_own_caches(),
             }
         )
         return with_job_count(shell, environment.context.capacity.slots)
