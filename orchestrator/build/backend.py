@@ -53,15 +53,14 @@ def _install_too(venv: Venv, installed: Requirements, further: list[str]) -> Non
 
 
 def _caller(system: BuildSystem, venv: Venv, shell: Shell, settings: CompileSettings) -> list[Word]:
-    backend = {"build_backend": system.backend, "backend_path": system.backend_path}
     config: dict[str, str | list[str]] = {}
     for name, value in settings.config_settings.items():
         if isinstance(value, str):
             config[name] = shell.filled(value)
         else:
             config[name] = [shell.filled(item) for item in value]
-    program = venv.environment.tools.module("inside.pep517")
-    return [*program, venv.python, json.dumps(backend), json.dumps(config)]
+    program = venv.environment.tools.file("backend_process.py")
+    return [venv.python, program, system.backend, json.dumps(system.backend_path), json.dumps(config)]
 
 
 def only_wheel(folder: Path, maker: str) -> Path:

@@ -30,7 +30,7 @@ def run_before(
     if not shell.sandbox.is_sealed:
         return "not looked at, because an unsealed build is not reused"
 
-    command = environment.tools.module("inside.changes")
+    command = environment.tools.program("changes.py")
     for path in sorted(cell_folder.iterdir()):
         if path.name != compile_log.FILE_NAME:
             command += [str(started), path]

@@ -15,7 +15,7 @@ def network_watcher(environment: JobEnvironment, folder: Path) -> list[Word]:
     sandbox = environment.shell.sandbox
     if not sandbox.is_sealed or sandbox.spec.container.network == "none":
         return []
-    return [*environment.tools.module("inside.connections"), folder / _NOTE]
+    return [*environment.tools.program("connections.py"), folder / _NOTE]
 
 
 def has_used_the_network(folder: Path) -> bool:

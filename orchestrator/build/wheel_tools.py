@@ -21,9 +21,9 @@ class SandboxTools:
         shell = self.shell.with_env({"TMPDIR": self.scratch}).with_first({"PATH": toolbox.programs})
         command, name = list(argv), str(argv[0])
         if name == "auditwheel":
-            command[:1] = toolbox.module(name)
+            command[:1] = toolbox.auditwheel()
         elif name.endswith(".py"):
-            command[:1] = [toolbox.python, "-ISB", toolbox.file(name)]
+            command[:1] = toolbox.program(name)
         shown = shlex.join(map(shell.sandbox.text, argv))
         output = bytearray()
         # Through `env`, an absent tool gives status 127 under every engine.

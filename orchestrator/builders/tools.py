@@ -18,15 +18,15 @@ from orchestrator.support.errors import MachineError, WorkError
 from orchestrator.support.once import Once
 from orchestrator.support.resources import PACKAGE, code_digest
 
-_LIBRARIES = ("auditwheel", "packaging", "pyelftools", "pyproject_hooks")
+_LIBRARIES = ("auditwheel", "packaging", "pyelftools")
 _PROGRAMS = ("uv", "patchelf")
 SANDBOX_PYTHON = "3.12"
 # A program for a sandbox lies in a folder named `inside`, beside the code that starts it.
 _INSIDE = sorted(str(folder.relative_to(PACKAGE)) for folder in PACKAGE.rglob("inside"))
 # Isolated from the builder's PYTHONPATH and site-packages, with only the tools' own libraries added.
-_RUN_MODULE = (
+_RUN_AUDITWHEEL = (
     "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
-    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    "runpy.run_module('auditwheel', run_name='__main__')"
 )
 
 
@@ -44,9 +44,12 @@ class Toolbox:
         """Return the path of a program from one of the `inside` folders."""
         return self.folder / "site" / "inside" / name
 
-    def module(self, name: str) -> list[Word]:
-        """Return the command that runs auditwheel, or a program of `inside`."""
-        return [self.python, "-ISBc", _RUN_MODULE, self.folder / "site", name]
+    def program(self, name: str) -> list[Word]:
+        """Return the command that runs such a program, with nothing but Python's own library."""
+        return [self.python, "-ISB", self.file(name)]
+
+    def auditwheel(self) -> list[Word]:
+        return [self.python, "-ISBc", _RUN_AUDITWHEEL, self.folder / "site"]
 
 
 @Once

@@ -52,7 +52,7 @@ class JobEnvironment:
 
     def surveyed(self, shell: Shell, accelerator: str, targets: Sequence[str] = ()) -> Self:
         """Look at the toolchain with `shell`'s variables, and return the environment with what was found."""
-        command = [*self.tools.module("inside.survey"), accelerator, *targets]
+        command = [*self.tools.program("survey.py"), accelerator, *targets]
         output = shell.output_of(command, "Looking at the toolchain", shown="survey", seconds=_SURVEY_SECONDS)
         return replace(self, survey=Survey.model_validate_json(output.strip().splitlines()[-1]))
 

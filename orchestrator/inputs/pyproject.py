@@ -1,5 +1,6 @@
 """Reads a project's pyproject.toml."""
 
+import os
 import re
 import tomllib
 from dataclasses import dataclass
@@ -45,6 +46,10 @@ def read_build_system(project: Path, original: Path | None = None) -> BuildSyste
     if not _is_strings(requires) or not _is_strings(paths):
         cause = f"{original or project}/pyproject.toml has a malformed [build-system]."
         raise InputError(cause, "`requires` and `backend-path` must be lists of strings.")
+    for path in paths:
+        if Path(path).is_absolute() or Path(os.path.normpath(path)).parts[:1] == ("..",):
+            cause = f"{original or project}/pyproject.toml has the `backend-path` {path}."
+            raise InputError(cause, "Name a folder within the project, by a relative path.")
     return BuildSystem(tuple(requires), str(table.get("build-backend", default.backend)), tuple(paths))
 
 

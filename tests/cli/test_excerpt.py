@@ -7,7 +7,7 @@ from orchestrator.support.logs import Log
 ERROR = "a.h:3:1: error: unknown type name 'flaot'"
 TRACEBACK = """\
 Traceback (most recent call last):
-  File "/tools/site/pyproject_hooks/_in_process/_in_process.py", line 389, in <module>
+  File "/tools/site/inside/backend_process.py", line 389, in <module>
     main()
     ~~~~^^
   File "/env/lib/python3.12/site-packages/setuptools/build_meta.py", line 317, in run_setup

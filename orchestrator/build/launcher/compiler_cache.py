@@ -56,10 +56,7 @@ def notes_folder(context: JobContext, epoch: int) -> Path:
 def with_launchers(shell: Shell, environment: JobEnvironment) -> Shell:
     """Put inside/launcher.py in front of the compilers on PATH, CMake's, and the one that hipcc calls."""
     folder, survey = environment.folder / "launchers", environment.survey
-    launcher = [
-        shell.sandbox.text(word)
-        for word in (environment.tools.python, "-ISB", environment.tools.file("launcher.py"))
-    ]
+    launcher = [shell.sandbox.text(word) for word in environment.tools.program("launcher.py")]
 
     def write(path: Path, *compiler: str) -> None:
         files.write_text(

@@ -102,7 +102,7 @@ class Trials:
     def _build(self, shell: Shell, settings: CompileSettings) -> str:
         """Return the words of the error that stops the build, or an empty text."""
         environment = self._venv.environment
-        offline: list[Word] = [*environment.tools.module("inside.connections"), "--refuse"]
+        offline: list[Word] = [*environment.tools.program("connections.py"), "--refuse"]
         offline.append(self._folder / _NETWORK)
         try:
             if settings.command:
