@@ -172,7 +172,7 @@ def test_a_compile_and_link_in_one_call_is_cached_and_reproducible(new_cell):
     assert len({library for library, _ in made}) == 1
 
 
-@pytest.mark.parametrize("flags", ["", "-include hip/hip_runtime.h"])
+@pytest.mark.parametrize("flags", ["", "-include hip/hip_runtime.h", "--offload-new-driver"])
 def test_cmake_finds_out_the_same_as_without_the_launcher(new_cell, flags):
     cell = new_cell().write({"CMakeLists.txt": "cmake_minimum_required(VERSION 3.21)\nproject(k HIP)\n"})
     options = "-GNinja -DCMAKE_HIP_COMPILER=$ROCM_PATH/llvm/bin/clang++ -DCMAKE_HIP_ARCHITECTURES=gfx942"

@@ -20,9 +20,13 @@ _FOR_THE_LINKER = (
 )
 _LONGEST_COMMAND = 100_000
 _ADDED_OPTIONS = "ROCWHEEL_ADDED_OPTIONS"
-_HIP_PROBES_OF_CMAKE = ("CMakeHIPCompilerId.hip", "CMakeHIPCompilerABI.hip")
 # Clang includes the header with this guard in every HIP source.
 _WITHOUT_HIP_HEADERS = "-D__CLANG_HIP_RUNTIME_WRAPPER_H__"
+_HIP_PROBES_OF_CMAKE = {
+    # CMake only searches this one's result for text, so no GPU code need be made, and nothing linked.
+    "CMakeHIPCompilerId.hip": (_WITHOUT_HIP_HEADERS, "-fgpu-rdc", "-c"),
+    "CMakeHIPCompilerABI.hip": (_WITHOUT_HIP_HEADERS,),
+}
 
 
 def call_compiler(command: Command) -> int:
@@ -33,8 +37,8 @@ def call_compiler(command: Command) -> int:
         from .trial import note
 
         note(command)
-    if os.path.basename(command.source) in _HIP_PROBES_OF_CMAKE:
-        return _run_hip_probe(command)
+    if shortcuts := _HIP_PROBES_OF_CMAKE.get(os.path.basename(command.source)):
+        return _run_hip_probe(command, shortcuts)
     if command.has(*_MAKES_NO_OBJECT, *_SHOWS_ITS_WORK):
         return _run_as_it_is(command)
     # Without HIP's headers, such a check takes less time than finding it in the cache.
@@ -107,14 +111,14 @@ def _run_as_it_is(command: Command) -> int:
         return Journal(command).run("", lambda: Outcome(run(words), reason=reason))
 
 
-def _run_hip_probe(command: Command) -> int:
+def _run_hip_probe(command: Command, shortcuts: tuple[str, ...]) -> int:
     """Compile one of the sources by which CMake detects the HIP compiler, without HIP's headers.
 
     They use nothing of those headers, which would take over half of CMake's time to configure. The search
     path that CMake reads from the compiler stays the same.
     """
     output = Output()
-    status = run(command.plus(_WITHOUT_HIP_HEADERS).words, output=output)
+    status = run(command.plus(*shortcuts).words, output=output)
     if status != 0:
         # The project's options may include a header that needs them.
         return _run_as_it_is(command)

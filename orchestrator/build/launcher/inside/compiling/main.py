@@ -5,7 +5,6 @@ import sys
 
 from . import compilers
 from .command import Command, expand_response_files, parse
-from .paths import working_folder_as_linked
 
 # Set for all that a compiler starts: nvcc calls the host's compiler, which meets the launcher again.
 _LAUNCHED = "ROCWHEEL_LAUNCHED"
@@ -29,7 +28,6 @@ def main(words: list[str]) -> int:
         os.environ[_LAUNCHED] = "1"
         return _become([program, *words[1:]])
     os.environ[_RUNNING_WRAPPERS] = "\n".join([*wrappers, program])
-    os.environ["PWD"] = working_folder_as_linked()
     is_nvcc = compilers.is_nvcc(program) and compilers.is_compiled_program(program)
     if is_nvcc or compilers.is_portable_clang(program):
         os.environ[_LAUNCHED] = "1"
@@ -38,8 +36,9 @@ def main(words: list[str]) -> int:
     if not command.sources and not (has_placeholders and command.values("-o")):
         return _become([program, *words[1:]])
 
-    from . import calls, processes, recognition
+    from . import calls, paths, processes, recognition
 
+    os.environ["PWD"] = paths.working_folder_as_linked()
     processes.pass_on_stop_signals()
     try:
         if os.environ.get(_LAUNCHED) or recognition.is_compiler(program):
