@@ -16,6 +16,7 @@ from orchestrator.support.resources import code_digest
 # An installed package takes about this many times its archive.
 _GROWTH = 5
 _RECIPE = "builders/prefixes.py"
+_COMMON_TERMINALS = ("xterm", "screen", "tmux", "linux", "vt100", "dumb")
 
 
 def install(packages: Sequence[Package], folder: Path, cache: Cache, title: str, *, seen_at: str) -> None:
@@ -54,6 +55,15 @@ def _keep_licences(packages: Sequence[Package], unpacked: Path, folder: Path) ->
         stem = package.file_name.removesuffix(".conda").removesuffix(".tar.bz2")
         for licences in unpacked.glob(f"{stem}*/info/licenses"):
             shutil.copytree(licences, folder / "share" / "licenses" / package.name, dirs_exist_ok=True)
+
+
+def remove_unread_files(prefix: Path) -> None:
+    """Remove the manuals and the rare terminals. They are half of the files, and each run checks all."""
+    for manuals in ("man", "doc", "info"):
+        files.remove(prefix / "share" / manuals)
+    for terminal in prefix.glob("share/terminfo/*/*"):
+        if not terminal.name.startswith(_COMMON_TERMINALS):
+            terminal.unlink()
 
 
 def toolchain_entry(cache: Cache, name: str, inputs: object, fill: Callable[[Path], object]) -> Path:

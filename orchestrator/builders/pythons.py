@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.builders import packages
-from orchestrator.builders.prefixes import install, resolved, toolchain_entry
+from orchestrator.builders.prefixes import install, remove_unread_files, resolved, toolchain_entry
 from orchestrator.cache import Cache
 from orchestrator.sandbox.base import Mount, Word
 from orchestrator.support.parallel import parallel_map
@@ -50,6 +50,7 @@ def python_prefix(version: str, cache: Cache) -> Path:
 
     def fill(folder: Path) -> None:
         install(wanted, folder / "prefix", cache, f"Python {version}", seen_at=manylinux_prefix(version))
+        remove_unread_files(folder / "prefix")
         _make_relocatable(folder / "prefix", manylinux_prefix(version))
         compile_bytecode(folder / "prefix" / "bin" / "python", *folder.glob(f"prefix/lib/python{version}"))
 

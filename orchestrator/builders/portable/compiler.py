@@ -13,7 +13,7 @@ from orchestrator.builders.portable.cxx_library import write_cxx_library
 from orchestrator.builders.portable.links import link
 from orchestrator.builders.portable.llvm import SYSROOT, run_tool
 from orchestrator.builders.portable.releases import Release
-from orchestrator.builders.prefixes import install, toolchain_entry
+from orchestrator.builders.prefixes import install, remove_unread_files, toolchain_entry
 from orchestrator.cache import Cache
 from orchestrator.support import files
 from orchestrator.support.resources import code_digest
@@ -43,6 +43,7 @@ def compiler_prefix(cache: Cache, release: Release) -> Path:
         title = f"the HIP toolchain (ROCm {release.version}, {release.compiler_name})"
         packages = [*release.conda_packages("compiler"), *pinned("libgfortran")]
         install(packages, prefix, cache, title, seen_at=MOUNT_POINT)
+        remove_unread_files(prefix)
         _configure_clang(prefix)
         _set_runtimes_apart(prefix)
         _keep_within_manylinux(prefix)
