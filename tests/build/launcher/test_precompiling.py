@@ -70,6 +70,20 @@ def test_sources_share_one_result_for_each_set_of_options(precompiling_cell, com
     assert len(results_made(tmp_path)) == 3
 
 
+def test_other_folders_to_search_matter_only_if_they_give_other_files(precompiling_cell, compiler, tmp_path):
+    cell = precompiling_cell().write({"main.cpp": INCLUDE + MAIN, "unused/other.h": ""})
+    for number, options in enumerate(
+        ["-DFACTOR=1", "-DFACTOR -Iunused -DFACTOR=1", "-DFACTOR -iquote unused"]
+    ):
+        cell.write({"main.cpp": f"{INCLUDE}{MAIN}int number = {number};"})
+        assert result_of(cell, compiler, options) == ("21", "used")
+    assert len(results_made(tmp_path)) == 1
+    cell.write({"../env/include/big/big.h": HEADER.replace('"detail.h"', "<detail.h>")})
+    for offset in (1, 2):
+        cell.write({f"../env/{offset}/detail.h": DETAIL.replace("OFFSET 0", f"OFFSET {offset}")})
+        assert result_of(cell, compiler, f"-I../env/{offset}") == (str(42 + offset), "used")
+
+
 def test_the_compiler_takes_the_header_from_the_result(precompiling_cell, compiler):
     cell = precompiling_cell().write(
         {"../env/include/big/detail.h": f'{DETAIL}#pragma message "I am read"\n'}
@@ -149,7 +163,8 @@ def test_another_folder_and_another_order_give_the_same_objects(precompiling_cel
         cell = precompiling_cell(name).write({"a.cpp": INCLUDE + MAIN, "b.cpp": INCLUDE + "int NAME;" + MAIN})
         cell.env["ROCWHEEL_CCACHE_DIR"] = str(cell.folder / "cache")
         for source in order:
-            cell.run(f"{compiler} -g3 -I$ROCWHEEL_CELL/env/include -DNAME={source} -c {source}.cpp")
+            own = {"a": "-DNAME=a -DFACTOR", "b": "-DFACTOR=1 -Iother -DNAME=b -DFACTOR"}[source]
+            cell.run(f"{compiler} -g3 {own} -I$ROCWHEEL_CELL/env/include -c {source}.cpp")
             assert [step["precompiled"] for step in cell.steps] == ["used"]
         objects.append((cell.read("a.o"), cell.read("b.o")))
     assert objects[0] == objects[1]

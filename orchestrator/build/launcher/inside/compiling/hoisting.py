@@ -7,6 +7,8 @@ C library's declarations if it comes first.
 
 import os
 import re
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 
 from .digests import bytes_digest
@@ -15,6 +17,7 @@ from .processes import read
 
 _MARKER = re.compile(rb'^# \d+ "(.*)"([ \d]*)$', re.MULTILINE)
 _MACRO = re.compile(rb"#(?:define|undef) (\w+)")
+_LINE_OF_A_MACRO = re.compile(rb"\n#(?:define|undef) .*")
 _within_cell = cache(within_cell)
 
 
@@ -22,7 +25,8 @@ class Piece:
     """Lines of the preprocessor's output that come from one file."""
 
     def __init__(self, path: bytes, flags: bytes, text: bytes) -> None:
-        self.path = os.path.normpath(os.fsdecode(path))
+        self.path = _normalised(path)
+        self.origin = path + flags
         self.is_entered, self.is_resumed = b"1" in flags, b"2" in flags
         self._is_system_header = b"3" in flags
         self.text = text
@@ -32,10 +36,14 @@ class Piece:
         """Tell whether it is a system header. CMake calls torch's that too, but those lie in the cell."""
         return self._is_system_header and _within_cell(self.path) is None
 
-    @property
-    def code(self) -> list[bytes]:
-        lines = map(bytes.strip, self.text.splitlines())
-        return [line for line in lines if line and not line.startswith((b"#define ", b"#undef "))]
+
+@cache
+def _normalised(path: bytes) -> str:
+    return os.path.normpath(os.fsdecode(path))
+
+
+def _code_in(texts: Iterable[bytes]) -> bytes:
+    return _LINE_OF_A_MACRO.sub(b"", b"".join(texts))
 
 
 def pieces_of(output: bytes) -> list[Piece]:
@@ -45,9 +53,9 @@ def pieces_of(output: bytes) -> list[Piece]:
 
 def up_to_the_end_of(header: str, pieces: list[Piece]) -> list[Piece]:
     """Return the pieces that the preprocessor has written when it first leaves this file."""
-    depth = 0
+    depth, header = 0, os.path.normpath(header)
     for position, piece in enumerate(pieces):
-        if depth or piece.path == os.path.normpath(header):
+        if depth or piece.path == header:
             depth += piece.is_entered - piece.is_resumed
             if depth == 0 and piece.is_resumed:
                 return pieces[:position]
@@ -64,8 +72,8 @@ class Headers:
         self.files = sorted(filter(os.path.isfile, entered))
         self.text = b"\n".join(map(read, self.files))
         own = [piece for piece in pieces if piece.path in entered and not piece.path.startswith("<")]
-        self.output_digest = bytes_digest(b"".join(piece.text for piece in own))
-        self.code = b"\n".join(line for piece in own if not piece.is_of_the_system for line in piece.code)
+        self.output_digest = bytes_digest(b"".join(piece.origin + piece.text for piece in own))
+        self.code = _code_in(piece.text for piece in own if not piece.is_of_the_system)
 
     def mention(self, macro: bytes) -> bool:
         # The name comes first in the pattern, because that makes the search twenty times as fast.
@@ -79,13 +87,13 @@ def why_not_first(headers: Headers, paths: list[str], as_it_is: list[Piece], hoi
     for piece in max((up_to_the_end_of(path, as_it_is) for path in paths), key=len):
         if piece.path in files or not is_the_projects(piece.path):
             continue
-        if piece.code:
+        if _code_in([piece.text]).strip():
             return "the project's own code comes before the header"
         for macro in _MACRO.findall(piece.text):
             if headers.mention(macro):
                 return f"{os.fsdecode(macro)} is set before the header"
     reads_more = not files <= {piece.path for piece in as_it_is}
-    if reads_more or _lines(as_it_is, files) != _lines(hoisted, files):
+    if reads_more or not _have_the_same_lines(_texts(as_it_is, files), _texts(hoisted, files)):
         return "the code is not the same with the header first"
     return ""
 
@@ -95,6 +103,15 @@ def is_the_projects(path: str) -> bool:
     return inside is not None and not inside.startswith("env/") and os.path.isfile(path)
 
 
-def _lines(pieces: list[Piece], precompiled: set[str]) -> list[bytes]:
+def _texts(pieces: list[Piece], precompiled: set[str]) -> Counter[bytes]:
     free_to_differ = {piece.path for piece in pieces if piece.is_of_the_system} & precompiled
-    return sorted(line for piece in pieces if piece.path not in free_to_differ for line in piece.code)
+    return Counter(piece.text for piece in pieces if piece.path not in free_to_differ)
+
+
+def _have_the_same_lines(one: Counter[bytes], other: Counter[bytes]) -> bool:
+    """Compare them in any order. Most pieces are on both sides, and need not be taken apart."""
+    sides = []
+    for texts in (one - other, other - one):
+        lines = map(bytes.strip, _code_in(texts.elements()).splitlines())
+        sides.append(sorted(filter(None, lines)))
+    return sides[0] == sides[1]

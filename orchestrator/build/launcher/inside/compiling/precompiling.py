@@ -4,9 +4,10 @@ A precompiled header lasts only for one cell's build, and is made when a step fi
 """
 
 import os
+from itertools import pairwise
 
 from . import activity, device_variables, hoisting
-from .command import MACRO_OPTIONS
+from .command import MACRO_OPTIONS, SEARCH_OPTIONS
 from .digests import bytes_digest, digest_of
 from .hoisting import Headers, Piece
 from .inputs import Inputs
@@ -54,7 +55,9 @@ def _with_precompiled_headers(job: Job, inputs: Inputs, included: dict[str, str]
         raise UnusableError("the header declares a variable on the GPU")
 
     maker = _without_unmentioned_macros(plain, headers).without_words(source).plus(*search)
-    key = digest_of(maker.words, text, os.getcwd(), bytes_digest(headers.text), headers.output_digest)
+    # The output shows which files the search has found, so sources with other folders to search can share.
+    options = maker.without(*SEARCH_OPTIONS).words
+    key = digest_of(options, text, os.getcwd(), bytes_digest(headers.text), headers.output_digest)
     folder = f"{os.environ['ROCWHEEL_PRECOMPILED']}/{key}"
     stub = f"{folder}/{_STUB}"
     with without_a_slot(), Turn(key):
@@ -87,16 +90,17 @@ def _without_own_files(job: Job) -> Job:
 
 def _without_unmentioned_macros(job: Job, headers: Headers) -> Job:
     """Let sources share the header although each has a macro of its own, such as the extension's name."""
-    kept = []
-    words = iter(job.words)
-    for word in words:
-        if word not in MACRO_OPTIONS:
-            kept.append(word)
-            continue
-        definition = next(words)
-        if headers.mention(os.fsencode(definition.partition("=")[0].partition("(")[0])):
-            kept += [word, definition]
-    return Job(kept)
+    last_for_each_name = {}
+    for option, definition in pairwise(job.words):
+        if option == "-D" and "=" not in definition:
+            definition += "=1"
+        if option in MACRO_OPTIONS:
+            last_for_each_name[definition.partition("=")[0].partition("(")[0]] = (option, definition)
+    job = job.without(*MACRO_OPTIONS)
+    for name, words in sorted(last_for_each_name.items()):
+        if headers.mention(os.fsencode(name)):
+            job = job.plus(*words)
+    return job
 
 
 def _preprocessed(job: Job) -> list[Piece]:
