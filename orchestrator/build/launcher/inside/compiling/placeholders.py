@@ -16,6 +16,9 @@ from .processes import read, run, scratch_file
 _MARK = "rocwheel_placeholder_"
 _MARKED_NAME = re.compile(f"{_MARK}([0-9a-f]{{16}})".encode())
 _ARCHIVES = (b"!<arch>\n", b"!<thin>\n")
+_SHARED_LIBRARY = re.compile(r"\.so[.\d]*$")
+# This is room for the marks of 400,000 objects.
+_LARGEST_PLACEHOLDER_BYTES = 16_000_000
 _PROGRAM = """\
 extern int open(const char *, int, ...);
 extern long write(int, const void *, unsigned long);
@@ -61,7 +64,7 @@ def link_if_inputs_are_missing(link: Command) -> int | None:
     kept = []
     for argument in link.without("-x").arguments:
         path = _file_of(argument.text, argument.language == "", link)
-        content = read(path) if path else b""
+        content = read(path) if path and not _is_a_large_library(path) else b""
         names.update(_MARKED_NAME.findall(content))
         is_code = argument.language or path.endswith((".o", ".obj")) or content.startswith(_ARCHIVES)
         # A version script names symbols that a placeholder lacks.
@@ -78,6 +81,11 @@ def link_if_inputs_are_missing(link: Command) -> int | None:
         return status
     # Libraries that are real may use what this one should have had.
     return run(Command(link.compiler, parse([program, "-w", "-Wl,--allow-shlib-undefined"]) + kept).words)
+
+
+def _is_a_large_library(path: str) -> bool:
+    """Tell whether it is too large to be a placeholder. Reading torch's would take longer than the link."""
+    return bool(_SHARED_LIBRARY.search(path)) and os.path.getsize(path) > _LARGEST_PLACEHOLDER_BYTES
 
 
 def _file_of(argument: str, is_input: bool, link: Command) -> str:
