@@ -25,6 +25,8 @@ from orchestrator.support.errors import RocwheelError, WorkError
 
 # A scout needs a few seconds to start, so it could not help a shorter build.
 _IDLE_SECONDS = 3
+# A build that runs compiles side by side seldom has any left to show, so it must hardly notice the cost.
+_IDLE_SECONDS_IF_PARALLEL = 60
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -36,11 +38,18 @@ def can_be_contained(sandbox: BuildSandbox) -> bool:
 
 @contextmanager
 def scouting(
-    real: Workspace, sandbox: BuildSandbox, new_workspace: Callable[[BuildSandbox], Workspace], cores: int
+    real: Workspace,
+    sandbox: BuildSandbox,
+    new_workspace: Callable[[BuildSandbox], Workspace],
+    is_parallel: threading.Event,
+    cores: int,
 ) -> Iterator[None]:
-    """Send a scout if the real build leaves cores idle during this block."""
+    """Send a scout if the real build leaves cores idle during this block.
+
+    All of a job's cells share `is_parallel`, since a later one may have only one source left to compile.
+    """
     scout = _Scout(real, sandbox, new_workspace, cores)
-    thread = threading.Thread(target=scout.run_if_cores_are_idle, daemon=True)
+    thread = threading.Thread(target=scout.run_if_cores_are_idle, args=(is_parallel,), daemon=True)
     thread.start()
     # The real build goes on at once, and does not wait for the scout's sandbox to be removed.
     sandbox.context.cleanup.callback(thread.join)
@@ -56,18 +65,28 @@ def scouting(
             refuse_placeholders(wheel)
 
 
-def has_idle_cores(cell_folder: Path, cores: int, has_ended: threading.Event) -> bool:
+def has_idle_cores(cell: Path, cores: int, has_ended: threading.Event, is_parallel: threading.Event) -> bool:
     """Watch a build. Return False if it ends first, or shows that it can keep all of its cores busy."""
     idle_seconds = 0.0
-    while not has_ended.wait(_SECONDS_BETWEEN_LOOKS):
-        calls, compilers = activity.count(str(cell_folder))
-        if calls >= cores:
-            return False
+    for compilers in _looks_until_busy(cell, cores, has_ended, is_parallel):
         if 0 < compilers < cores:
             idle_seconds += _SECONDS_BETWEEN_LOOKS
-        if idle_seconds >= _IDLE_SECONDS:
+        if idle_seconds >= (_IDLE_SECONDS_IF_PARALLEL if is_parallel.is_set() else _IDLE_SECONDS):
             return True
     return False
+
+
+def _looks_until_busy(
+    cell: Path, cores: int, has_ended: threading.Event, is_parallel: threading.Event
+) -> Iterator[int]:
+    """Yield the number of running compilers, until the build ends or makes one call for each core."""
+    while not has_ended.wait(_SECONDS_BETWEEN_LOOKS):
+        calls = activity.count(str(cell), activity.CALL)
+        if calls > 1:
+            is_parallel.set()
+        if calls >= cores:
+            return
+        yield activity.count(str(cell), activity.COMPILER)
 
 
 class _Scout:
@@ -88,8 +107,8 @@ class _Scout:
             return []
         return [step for step in read_compiles(self.folder) if step.cache == "miss"]
 
-    def run_if_cores_are_idle(self) -> None:
-        if not has_idle_cores(self._real.folder, self._cores, self.real_build_has_ended):
+    def run_if_cores_are_idle(self, is_parallel: threading.Event) -> None:
+        if not has_idle_cores(self._real.folder, self._cores, self.real_build_has_ended, is_parallel):
             return
         real = self._real_sandbox.context
         # A scout that fails has only saved no time.
@@ -105,9 +124,14 @@ class _Scout:
             self.folder = sandbox.start().folder / "scout"
             work = threading.Thread(target=self._work, args=(sandbox, self.folder), daemon=True)
             work.start()
-            self.real_build_has_ended.wait()
+            for _ in _looks_until_busy(
+                self._real.folder, self._cores, self.real_build_has_ended, is_parallel
+            ):
+                continue
             sandbox.start().shell.sandbox.end(CancelledError)
             work.join()
+            # The real build reads the scout's list of compiles when it ends.
+            self.real_build_has_ended.wait()
 
     def _work(self, sandbox: BuildSandbox, folder: Path) -> None:
         """Build and compile ahead. Start again while the build asks to run code of which it has none."""

@@ -1,5 +1,6 @@
 """What the cells of a build job work with: its sources, its toolchain, and their sandboxes and workspaces."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -84,6 +85,7 @@ class BuildTools:
         self.smoke_sandbox = SmokeSandbox(context, job, self._toolchain, of_indexes)
         self._sandboxes: list[BuildSandbox] = []
         self._hipifier = Hipifier(context.cache)
+        self._is_parallel = threading.Event()
         # The cells that were not chosen have a workspace too, since one of them may make a shared wheel.
         self.workspaces = {cell: self.new_workspace(cell) for cell in job.all_cells}
 
@@ -129,7 +131,7 @@ class BuildTools:
         sandbox = self._sandbox_for(cell, settings)
         workspace = workspace_in(sandbox)
         if can_be_contained(sandbox):
-            workspace.scouting = partial(scouting, workspace, sandbox, workspace_in)
+            workspace.scouting = partial(scouting, workspace, sandbox, workspace_in, self._is_parallel)
         return workspace
 
     def _requirements_of(self, cell: Cell, settings: CompileSettings) -> Requirements:

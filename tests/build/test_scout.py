@@ -1,5 +1,7 @@
 """Builds that compile one file at a time, with the real toolchain."""
 
+import threading
+
 import pytest
 
 from orchestrator.build.launcher.inside.compiling import activity
@@ -12,7 +14,7 @@ WAITS_FOR_THE_SCOUT = """\
 import os, pathlib, sys, time
 if "bdist_wheel" in sys.argv and "ROCWHEEL_SCOUT" not in os.environ and os.environ["ROCWHEEL_JOBS"] != "1":
     os.mkdir("../compiling")
-    pathlib.Path("../compiling/1-a").touch()
+    pathlib.Path("../compiling/compiler-a").touch()
     cache, end = pathlib.Path(os.environ["ROCWHEEL_CCACHE_DIR"]), time.time() + 120
     while sum(len(path.name) > 30 for path in cache.glob("?/?/*")) < 3 + 2 * 4 and time.time() < end:
         time.sleep(0.2)
@@ -46,10 +48,38 @@ def test_no_scout_is_sent_where_it_could_leave_a_placeholder(tmp_path, sealed, m
     (tmp_path / "shared").mkdir()
     mount = {"source": str(tmp_path / "shared"), "target": "/shared", "writable": True}
     # To the host, this looks like one long compile.
-    command = ["mkdir ../compiling; touch ../compiling/1-a; sleep 4", "false"]
+    command = ["mkdir ../compiling; touch ../compiling/compiler-a; sleep 4", "false"]
     project = serial_project(tmp_path / "project", container={"mounts": [mount]}, command=command)
     project.build(engine=sealed, status=1)
     assert not list(project.wheelhouse.glob("logs/*scout*"))
+
+
+# The scout notes in a shared folder that it lives. The real build then starts using all cores.
+BECOMES_PARALLEL = """\
+import os, pathlib, time
+sign = pathlib.Path(os.environ["ROCWHEEL_NOTES"], "the-scout-lives")
+while "ROCWHEEL_SCOUT" in os.environ:
+    sign.touch()
+    time.sleep(0.05)
+os.mkdir("../compiling")
+pathlib.Path("../compiling/compiler-a").touch()
+while not sign.exists():
+    time.sleep(0.1)
+for number in range(2):
+    pathlib.Path(f"../compiling/call-{number}").touch()
+while sign.exists():
+    sign.unlink()
+    time.sleep(1)
+raise SystemExit("The scout has gone.")
+"""
+
+
+@pytest.mark.slow
+def test_a_scout_is_called_back_when_the_build_becomes_parallel(tmp_path, sealed, monkeypatch):
+    monkeypatch.setenv("ROCWHEEL_JOBS", "2")
+    project = serial_project(tmp_path / "project", command=["python steps.py"], **{"timeout-minutes": 2})
+    project.write({"steps.py": BECOMES_PARALLEL}).commit()
+    assert "The scout has gone." in project.build(engine=sealed, status=1).stderr
 
 
 class Clock:
@@ -63,19 +93,32 @@ class Clock:
         return self.left < 0
 
 
-@pytest.mark.parametrize(
-    ("compilers", "seconds", "is_sent"),
-    [
-        (["7-a"], 60, True),
-        (["7-a"], 2, False),
-        ([], 60, False),
-        (["7-a", "8-a"], 60, False),
-        (["7-a", "7-b"], 60, False),
-    ],
-    ids=["serial", "short", "all cached", "parallel", "one source for two targets"],
-)
-def test_a_scout_is_sent_only_to_idle_cores(tmp_path, compilers, seconds, is_sent):
-    (tmp_path / activity.FOLDER).mkdir()
-    for name in compilers:
-        (tmp_path / activity.FOLDER / name).touch()
-    assert has_idle_cores(tmp_path, 2, Clock(seconds)) == is_sent
+def is_scout_sent(cell, calls, compilers, seconds, is_parallel):
+    (cell / activity.FOLDER).mkdir(parents=True)
+    for kind, count in ((activity.CALL, calls), (activity.COMPILER, compilers)):
+        for number in range(count):
+            (cell / activity.FOLDER / f"{kind}-{number}").touch()
+    return has_idle_cores(cell, 4, Clock(seconds), is_parallel)
+
+
+BUILDS = {
+    "serial": (1, 1, 10, True),
+    "short": (1, 1, 2, False),
+    "all cached": (1, 0, 600, False),
+    "parallel": (4, 1, 600, False),
+    "one source for four targets": (1, 4, 600, False),
+    "parallel, with few sources": (2, 2, 50, False),
+    "long, and held to two jobs": (2, 2, 70, True),
+}
+
+
+@pytest.mark.parametrize("kind", BUILDS)
+def test_a_scout_is_sent_only_to_idle_cores(tmp_path, kind):
+    calls, compilers, seconds, is_sent = BUILDS[kind]
+    assert is_scout_sent(tmp_path, calls, compilers, seconds, threading.Event()) == is_sent
+
+
+def test_a_later_python_with_one_source_left_is_known_to_be_parallel(tmp_path):
+    is_parallel = threading.Event()
+    assert not is_scout_sent(tmp_path / "cp311", 4, 4, 10, is_parallel)
+    assert not is_scout_sent(tmp_path / "cp312", 1, 1, 10, is_parallel)

@@ -153,5 +153,5 @@ def test_the_host_sees_a_compile_and_does_not_see_a_hit(new_cell):
     for _ in range(2):
         cell.run("cc -Btools -fno-integrated-as -c a.c")
     assert cell.outcomes == {"": "hit"}
-    assert len(cell.read("seen").split()) == 1
-    assert activity.count(str(cell.folder)) == (0, 0)
+    assert [name.partition(b"-")[0] for name in cell.read("seen").split()] == [b"call", b"compiler"]
+    assert list((cell.folder / activity.FOLDER).iterdir()) == []

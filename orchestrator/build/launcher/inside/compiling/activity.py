@@ -1,33 +1,38 @@
-"""Shows the host how many compilers of a cell are at work, by one empty file for each."""
+"""Shows the host how many calls and compilers of a cell are at work, by one empty file for each."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from .paths import cell_folders
 
 FOLDER = "compiling"
+CALL, COMPILER = "call", "compiler"
 
 
-class Mark:
-    """The compiler's script makes the file, so that a step which comes from the cache has none."""
-
-    def __enter__(self) -> str:
-        """Return the file's path."""
-        self._path = ""
-        for cell in cell_folders()[:1]:
-            os.makedirs(f"{cell}/{FOLDER}", exist_ok=True)
-            self._path = f"{cell}/{FOLDER}/{os.getpid()}-{os.urandom(4).hex()}"
-        return self._path or os.devnull
-
-    def __exit__(self, *_failure: object) -> None:
-        with suppress(FileNotFoundError):
-            os.remove(self._path)
-
-
-def count(cell: str) -> tuple[int, int]:
-    """Return how many of the build's calls are compiling, and with how many compilers in all."""
+@contextmanager
+def path_for(kind: str) -> Iterator[str]:
+    """Yield the path of a mark that is not made yet. A step that comes from the cache never makes it."""
+    if not cell_folders():
+        yield os.devnull
+        return
+    path = f"{cell_folders()[0]}/{FOLDER}/{kind}-{os.urandom(8).hex()}"
+    os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
-        names = os.listdir(f"{cell}/{FOLDER}")
+        yield path
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(path)
+
+
+@contextmanager
+def marked(kind: str) -> Iterator[None]:
+    with path_for(kind) as path, open(path, "wb"):
+        yield
+
+
+def count(cell: str, kind: str) -> int:
+    try:
+        return sum(name.startswith(f"{kind}-") for name in os.listdir(f"{cell}/{FOLDER}"))
     except FileNotFoundError:
-        return 0, 0
-    return len({name.partition("-")[0] for name in names}), len(names)
+        return 0

@@ -47,7 +47,7 @@ def run_cached(script: str, command: Command, key: str, output: Output | None) -
     """Run the script unless its result is stored. `command` tells ccache which files the script writes."""
     if not is_available():
         return run_uncached(script, IS_OFF, output)
-    with activity.Mark() as mark:
+    with activity.path_for(activity.COMPILER) as mark:
         script = f": > {quoted(mark)}\n{script}"
         return _run_ccache(_as_shown_to_ccache(command), key, _FOR_THE_LAUNCHERS_KEY, output, script)
 
@@ -67,7 +67,7 @@ def _as_shown_to_ccache(command: Command) -> Command:
 
 def run_nvcc(command: Command) -> Outcome:
     """Let ccache run the preprocessor and make the key, since nvcc has other options."""
-    with activity.Mark() as mark, open(mark, "wb"):
+    with activity.marked(activity.COMPILER):
         return _run_ccache(command, file_digest(command.compiler), {}, None, "")
 
 

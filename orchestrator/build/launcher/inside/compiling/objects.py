@@ -2,7 +2,7 @@
 
 import os
 
-from . import ccache, compilers, sharing
+from . import activity, ccache, compilers, sharing
 from .caching import Step, why_never_cached
 from .command import Command
 from .inputs import Inputs
@@ -27,6 +27,7 @@ def default_options(command: Command) -> list[str]:
     return options
 
 
+@activity.marked(activity.CALL)
 def compile_object(command: Command, product: str) -> int:
     """Compile one source. `product` is what the build asked for: this object, or a library with it."""
     name = sharing.name_of(command, product)

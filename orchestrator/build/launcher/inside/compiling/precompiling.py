@@ -62,7 +62,7 @@ def _with_precompiled_headers(job: Job, inputs: Inputs, included: dict[str, str]
     stub = f"{folder}/{_STUB}"
     with without_a_slot(), Turn(key):
         if not os.path.exists(f"{folder}/{_TRIED}"):
-            with Slot(), activity.Mark() as mark, open(mark, "wb"):
+            with Slot(), activity.marked(activity.COMPILER):
                 _precompile(maker, text, headers, folder)
             _write(f"{folder}/{_TRIED}", "")
     if not os.path.exists(f"{stub}.gch"):
