@@ -141,6 +141,7 @@ class _Scout:
             needed.touch()
             while True:
                 workspace, needed_before = self._new_workspace(sandbox), set(needed.read_text().split())
+                workspace.asked_for_by_backend = self._real.asked_for_by_backend
                 workspace.build_variables = {
                     **self._real.build_variables,
                     **without_own_caches(),

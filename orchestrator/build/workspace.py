@@ -71,6 +71,8 @@ class Workspace:
         """The cell's wheel as the last step that changes it has left it."""
         self.build_variables: Variables = {}
         """For the project's own commands and its backend, and not for installing their requirements."""
+        self.asked_for_by_backend: list[str] | None = None
+        """Its further requirements. A scout is told them, since asking can take seconds."""
         self.scouting: Callable[[int], AbstractContextManager[None]] | None = None
         """Surrounds the backend's run, and uses those of its cores that it leaves idle."""
         self.has_begun = threading.Event()
@@ -214,7 +216,9 @@ class Workspace:
 
     def _install_for_backend(self) -> None:
         shell, through = self._backend_shell()
-        install_for_backend(self.prepare().venv, shell, self.settings, self._requirements, through)
+        self.asked_for_by_backend = install_for_backend(
+            self.prepare().venv, shell, self.settings, self._requirements, through, self.asked_for_by_backend
+        )
 
     def _backend_shell(self) -> tuple[Shell, list[Word]]:
         """Return the shell for the backend or `build.command`, and the words to put before each call."""
