@@ -3,11 +3,18 @@ import shutil
 
 import pytest
 
+from orchestrator.build.launcher.inside.compiling import paths
 from orchestrator.builders.tools import ccache_prefix
 from orchestrator.cache import Cache
 from tests.build.launcher.cells import CellFolder
 from tests.support.amd_clang import make_stand_in
 from tests.support.tools import lacking
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_new_call():
+    for answer in (paths.cell_folders, paths.machine_folders, paths.mapped_folders, paths.within_cell):
+        answer.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -150,6 +150,19 @@ def test_an_error_in_the_source_is_shown_once(precompiling_cell, compiler):
     assert cell.run(f"{compiler} -I../env/include -c main.cpp", status=1).stderr.count("error: ") == 1
 
 
+def test_a_warning_in_the_header_still_fails_a_build_that_asks_for_that(precompiling_cell, compiler):
+    cell = precompiling_cell().write({"main.cpp": INCLUDE + MAIN})
+    cell.write({"../env/include/big/detail.h": DETAIL + "inline void idle() { int unused; }\n"})
+    assert "unused" in cell.run(f"{compiler} -Wall -Werror -I../env/include -c main.cpp", status=1).stderr
+
+
+def test_a_warning_in_the_source_is_shown(precompiling_cell, compiler):
+    cell = precompiling_cell().write({"main.cpp": INCLUDE + "void idle() { int unused; }\n"})
+    cell.write({"../env/include/big/detail.h": DETAIL + '#pragma GCC diagnostic ignored "-Wshadow"\n'})
+    assert "unused" in cell.run(f"{compiler} -Wall -I../env/include -c main.cpp").stderr
+    assert [step["precompiled"] for step in cell.steps] == ["used"]
+
+
 def test_a_header_of_the_project_may_lie_beside_the_source(precompiling_cell, compiler):
     cell = precompiling_cell(headers="common.h")
     cell.write({"code/common.h": INCLUDE.join(["#pragma once\n", ""]), "code/a.h": '#include "common.h"\n'})

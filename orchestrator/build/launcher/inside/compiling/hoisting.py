@@ -15,10 +15,9 @@ from .digests import bytes_digest
 from .paths import within_cell
 from .processes import read
 
-_MARKER = re.compile(rb'^# \d+ "(.*)"([ \d]*)$', re.MULTILINE)
+_MARKER = re.compile(rb'\n# \d+ "(.*)"([ \d]*)(?=\n)')
 _MACRO = re.compile(rb"#(?:define|undef) (\w+)")
 _LINE_OF_A_MACRO = re.compile(rb"\n#(?:define|undef) .*")
-_within_cell = cache(within_cell)
 
 
 class Piece:
@@ -34,7 +33,7 @@ class Piece:
     @property
     def is_of_the_system(self) -> bool:
         """Tell whether it is a system header. CMake calls torch's that too, but those lie in the cell."""
-        return self._is_system_header and _within_cell(self.path) is None
+        return self._is_system_header and within_cell(self.path) is None
 
 
 @cache
@@ -47,7 +46,7 @@ def _code_in(texts: Iterable[bytes]) -> bytes:
 
 
 def pieces_of(output: bytes) -> list[Piece]:
-    fields = _MARKER.split(output)[1:]
+    fields = _MARKER.split(b"\n" + output)[1:]
     return [Piece(*fields[start : start + 3]) for start in range(0, len(fields), 3)]
 
 
@@ -99,7 +98,7 @@ def why_not_first(headers: Headers, paths: list[str], as_it_is: list[Piece], hoi
 
 
 def is_the_projects(path: str) -> bool:
-    inside = _within_cell(path)
+    inside = within_cell(path)
     return inside is not None and not inside.startswith("env/") and os.path.isfile(path)
 
 

@@ -1,6 +1,10 @@
-"""Keeps the paths that differ between cells and between machines out of objects and keys."""
+"""Keeps the paths that differ between cells and between machines out of objects and keys.
+
+A call has one working folder and one set of variables. It asks for the folders once for each header.
+"""
 
 import os
+from functools import cache
 
 from .command import FORCED_INCLUDES, PREFIX_MAPS, SEARCH_OPTIONS, Argument, Command
 from .jobs import Job
@@ -10,10 +14,12 @@ _WORKING_FOLDER_OPTIONS = ("-fdebug-compilation-dir=", "-fcoverage-compilation-d
 _CELL, _OF_THE_MACHINE = "\0", "\1"
 
 
-def cell_folders() -> list[str]:
-    return [folder for folder in os.environ.get("ROCWHEEL_CELL", "").split(":") if folder]
+@cache
+def cell_folders() -> tuple[str, ...]:
+    return tuple(filter(None, os.environ.get("ROCWHEEL_CELL", "").split(":")))
 
 
+@cache
 def within_cell(path: str) -> str | None:
     """Return the path from the cell's folder on, or None for a file outside the cell."""
     path = os.path.abspath(path)
@@ -34,14 +40,16 @@ def working_folder_as_linked() -> str:
     return f"{cell_folders()[0]}/{inside}"
 
 
-def mapped_folders() -> list[str]:
+@cache
+def mapped_folders() -> tuple[str, ...]:
     """Return the folders that an object names as ".". The most specific come last."""
     folders = cell_folders()
     if within_cell(os.getcwd()):
-        folders += [os.getcwd(), working_folder_as_linked()]
-    return list(dict.fromkeys(folders))
+        folders += (os.getcwd(), working_folder_as_linked())
+    return tuple(dict.fromkeys(folders))
 
 
+@cache
 def machine_folders() -> list[tuple[str, str]]:
     """Return the folders that differ between machines, each with the name that an object gives it."""
     pairs = [line.partition("=") for line in os.environ.get("ROCWHEEL_PREFIXES", "").splitlines()]

@@ -46,9 +46,10 @@ def _with_precompiled_headers(job: Job, inputs: Inputs, included: dict[str, str]
     search = _search_options(included)
     plain, stub = _without_own_files(inputs.job), scratch_file(".h")
     _write(stub, text)
-    hoisted = _preprocessed(plain.plus(*search, "-include", stub))
-    headers = Headers(hoisted, stub)
-    as_it_is = hoisting.pieces_of(inputs.fresh_output) or _preprocessed(plain)
+    with activity.marked(activity.COMPILER):
+        hoisted = _preprocessed(plain.plus(*search, "-include", stub))
+        headers = Headers(hoisted, stub)
+        as_it_is = hoisting.pieces_of(inputs.fresh_output) or _preprocessed(plain)
     if reason := hoisting.why_not_first(headers, list(included.values()), as_it_is, hoisted):
         raise UnusableError(reason)
     if device_variables.may_declare_one(headers.code):
@@ -120,6 +121,9 @@ def _precompile(maker: Job, text: str, headers: Headers, folder: str) -> None:
     if alone.output_digest != headers.output_digest:
         return
     maker = maker.plus(stub, f"-fdebug-prefix-map={folder}=.")
+    if not maker.starting_with("-Werror", "-pedantic-errors"):
+        # Nobody sees these warnings, and looking for them takes time.
+        maker = maker.plus("-w")
     unfinished = f"{folder}/unfinished"
     if maker.is_clang:
         # A scout's copies of the headers have other times than those of the real build.
