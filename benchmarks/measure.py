@@ -85,4 +85,4 @@ def seconds_text(measurement: Measurement) -> str:
 
 
 def speed_up_text(ours: Measurement, peer: Measurement) -> str:
-    return f"{peer.seconds / ours.seconds:.1f}x"
+    return f"{peer.seconds / ours.seconds:.2f}x"

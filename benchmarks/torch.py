@@ -71,7 +71,7 @@ def main() -> None:
     rows = []
     for case, (seconds, peak_bytes) in results.items():
         rows.append(
-            (case, f"{seconds:.1f} s", f"{peer_seconds / seconds:.1f}x", console.size_text(peak_bytes))
+            (case, f"{seconds:.1f} s", f"{peer_seconds / seconds:.2f}x", console.size_text(peak_bytes))
         )
     console.table(("torch-spline-conv, two targets", "compile step", "speed-up", "peak memory"), rows)
 
