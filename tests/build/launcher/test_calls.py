@@ -1,12 +1,14 @@
 """The launcher as a program, in front of this machine's C compiler and of scripts."""
 
 import fcntl
+import os
 import signal
 import subprocess
 
 import pytest
 
 from orchestrator.build.launcher.inside.compiling.ccache import IS_OFF
+from orchestrator.build.launcher.inside.compiling.processes import on_this_core_alone
 from tests.build.launcher.cells import CellFolder
 
 ALONE = "#!/bin/sh\nmkdir running || exit 9\nsleep 0.05\nrmdir running\n"
@@ -84,3 +86,15 @@ def test_a_stop_signal_reaches_the_compiler_and_leaves_no_file(cell):
         launcher.communicate(timeout=60)
     assert launcher.returncode == -signal.SIGTERM
     assert list((cell.folder / "tmp").iterdir()) == []
+
+
+def test_a_program_can_be_held_to_one_core_and_the_next_gets_all_again():
+    def cores():
+        return int(
+            subprocess.run(["nproc"], capture_output=True, env={"PATH": os.defpath}, check=True).stdout
+        )
+
+    before = cores()
+    with on_this_core_alone():
+        assert cores() == 1
+    assert cores() == before

@@ -3,12 +3,15 @@
 import os
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # This command runs the script that `run` is given. Its words hold no space, whatever the folders are called.
 _SCRIPT_DESCRIPTOR = 9
 SCRIPT = ["/bin/sh", f"/proc/self/fd/{_SCRIPT_DESCRIPTOR}"]
+# proc_pid_stat(5) calls it `processor`.
+_FIELD_OF_THE_CORE = 36
 _running: set[int] = set()
 _scratch_files: list[str] = []
 
@@ -109,6 +112,20 @@ def run(
         print(f"rocwheel: {words[0]} was ended by a signal: {signal.strsignal(-status)}.", file=sys.stderr)
         return 128 - status
     return status
+
+
+@contextmanager
+def on_this_core_alone() -> Iterator[None]:
+    """Keep this thread, and the programs that it starts, on the core where it is now."""
+    allowed = os.sched_getaffinity(0)
+    with suppress(OSError):
+        fields_after_the_name = read("/proc/thread-self/stat").rpartition(b")")[2].split()
+        os.sched_setaffinity(0, [int(fields_after_the_name[_FIELD_OF_THE_CORE])])
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.sched_setaffinity(0, allowed)
 
 
 def pass_on_stop_signals() -> None:

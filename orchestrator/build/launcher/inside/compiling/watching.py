@@ -14,7 +14,7 @@ from . import notes
 from .digests import digest_of, file_digest
 from .jobs import Job
 from .paths import for_any_cell, for_any_machine, on_this_machine, within_cell, without_own_paths
-from .processes import Output, read, run, scratch_file
+from .processes import Output, on_this_core_alone, read, run, scratch_file
 
 # One whole line for each call that takes a path, in any process, with the path in hexadecimal.
 _STRACE_OPTIONS = (
@@ -65,7 +65,10 @@ class Question:
         strace = os.environ.get("ROCWHEEL_STRACE", "")
         if os.path.isfile(strace):
             trace, output = scratch_file(".trace"), Output()
-            if run([strace, *_STRACE_OPTIONS, "-o", trace, *self._words], self._environment, output) == 0:
+            # strace and clang take turns at each path. Waking another core each time takes thrice as long.
+            with on_this_core_alone():
+                status = run([strace, *_STRACE_OPTIONS, "-o", trace, *self._words], self._environment, output)
+            if status == 0:
                 self._trace = read(trace).decode()
                 return output
         # Some sandboxes forbid tracing, so a failure may have been strace's own.
