@@ -25,8 +25,10 @@ from orchestrator.support.errors import RocwheelError, WorkError
 
 # A scout needs a few seconds to start, so it could not help a shorter build.
 _IDLE_SECONDS = 3
+# Nor could it help one that finds its objects in the cache.
+_COMPILING_SECONDS = 1
 # A build that runs compiles side by side seldom has any left to show, so it must hardly notice the cost.
-_IDLE_SECONDS_IF_PARALLEL = 60
+_COMPILING_SECONDS_IF_PARALLEL = 60
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -67,11 +69,14 @@ def scouting(
 
 def has_idle_cores(cell: Path, cores: int, has_ended: threading.Event, is_parallel: threading.Event) -> bool:
     """Watch a build. Return False if it ends first, or shows that it can keep all of its cores busy."""
-    idle_seconds = 0.0
+    idle_seconds = compiling_seconds = 0.0
     for compilers in _looks_until_busy(cell, cores, has_ended, is_parallel):
-        if 0 < compilers < cores:
+        if compilers < cores:
             idle_seconds += _SECONDS_BETWEEN_LOOKS
-        if idle_seconds >= (_IDLE_SECONDS_IF_PARALLEL if is_parallel.is_set() else _IDLE_SECONDS):
+        if 0 < compilers < cores:
+            compiling_seconds += _SECONDS_BETWEEN_LOOKS
+        needed = _COMPILING_SECONDS_IF_PARALLEL if is_parallel.is_set() else _COMPILING_SECONDS
+        if idle_seconds >= _IDLE_SECONDS and compiling_seconds >= needed:
             return True
     return False
 
