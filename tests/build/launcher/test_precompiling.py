@@ -70,6 +70,15 @@ def test_sources_share_one_result_for_each_set_of_options(precompiling_cell, com
     assert len(results_made(tmp_path)) == 3
 
 
+def test_a_source_shares_the_result_whether_or_not_the_header_is_first(precompiling_cell, compiler, tmp_path):
+    guarded = f"#ifndef OWN_H\n#define OWN_H\n{INCLUDE}#endif\n"
+    cell = precompiling_cell().write({"own.h": guarded})
+    for beginning in (INCLUDE, '#include "own.h"\n', f"#include <stddef.h>\n{INCLUDE}"):
+        cell.write({"main.cpp": beginning + MAIN})
+        assert result_of(cell, compiler) == ("42", "used")
+    assert len(results_made(tmp_path)) == 1
+
+
 def test_other_folders_to_search_matter_only_if_they_give_other_files(precompiling_cell, compiler, tmp_path):
     cell = precompiling_cell().write({"main.cpp": INCLUDE + MAIN, "unused/other.h": ""})
     for number, options in enumerate(
@@ -143,6 +152,8 @@ def test_a_macro_whose_name_the_header_pastes_together_keeps_its_effect(precompi
     cell = precompiling_cell().write({"../env/include/big/big.h": pasting})
     cell.write({"main.cpp": INCLUDE + 'int main() { printf("%d", RESULT); }\n'})
     assert result_of(cell, compiler, "-DSIZE_ALL=1")[0] == "1"
+    cell.write({"main.cpp": f"#define SIZE_ALL 1\n{cell.read('main.cpp').decode()}"})
+    assert result_of(cell, compiler)[0] == "1"
 
 
 def test_an_error_in_the_source_is_shown_once(precompiling_cell, compiler):

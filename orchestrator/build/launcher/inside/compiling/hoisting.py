@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
+from itertools import takewhile
 
 from .digests import bytes_digest
 from .paths import within_cell
@@ -64,10 +65,9 @@ def up_to_the_end_of(header: str, pieces: list[Piece]) -> list[Piece]:
 class Headers:
     """The headers to precompile, with all that they include."""
 
-    def __init__(self, pieces: list[Piece], stub: str) -> None:
-        """`stub` is the file that includes them."""
-        pieces = up_to_the_end_of(stub, pieces)
-        entered = {piece.path for piece in pieces if piece.is_entered} - {os.path.normpath(stub)}
+    def __init__(self, pieces: list[Piece], includers: set[str]) -> None:
+        """`pieces` end with the last of them. `includers` are the files that only lead to them."""
+        entered = {piece.path for piece in pieces if piece.is_entered} - includers
         self.files = sorted(filter(os.path.isfile, entered))
         self.text = b"\n".join(map(read, self.files))
         own = [piece for piece in pieces if piece.path in entered and not piece.path.startswith("<")]
@@ -80,8 +80,25 @@ class Headers:
         return bool(re.search(rb"%s\b(?<!\w%s)" % (name, name), self.text))
 
 
-def why_not_first(headers: Headers, paths: list[str], as_it_is: list[Piece], hoisted: list[Piece]) -> str:
-    """Return "" if the headers, which the source includes by these paths, may come first."""
+def headers_of_stub(stub: str, pieces: list[Piece]) -> Headers:
+    return Headers(up_to_the_end_of(stub, pieces), {os.path.normpath(stub)})
+
+
+def headers_if_already_first(paths: list[str], as_it_is: list[Piece]) -> Headers | None:
+    """Return None unless the source begins with one library's header, so that nothing is to be compared."""
+    if len(paths) > 1 or is_the_projects(paths[0]):
+        return None
+    pieces, header = up_to_the_end_of(paths[0], as_it_is), os.path.normpath(paths[0])
+    before = [piece.path for piece in takewhile(lambda piece: piece.path != header, pieces)]
+    # The compiler's pseudo files, such as <command line>, end where the source begins.
+    includers = set(takewhile(lambda path: not path.startswith("<"), reversed(before)))
+    if not all(map(is_the_projects, includers)):
+        return None
+    return Headers(pieces, includers)
+
+
+def why_the_project_comes_first(headers: Headers, paths: list[str], as_it_is: list[Piece]) -> str:
+    """Return "" if nothing of the project's matters to the headers, which it includes by these paths."""
     files = set(headers.files)
     for piece in max((up_to_the_end_of(path, as_it_is) for path in paths), key=len):
         if piece.path in files or not is_the_projects(piece.path):
@@ -91,6 +108,11 @@ def why_not_first(headers: Headers, paths: list[str], as_it_is: list[Piece], hoi
         for macro in _MACRO.findall(piece.text):
             if headers.mention(macro):
                 return f"{os.fsdecode(macro)} is set before the header"
+    return ""
+
+
+def why_the_code_changes(headers: Headers, as_it_is: list[Piece], hoisted: list[Piece]) -> str:
+    files = set(headers.files)
     reads_more = not files <= {piece.path for piece in as_it_is}
     if reads_more or not _have_the_same_lines(_texts(as_it_is, files), _texts(hoisted, files)):
         return "the code is not the same with the header first"

@@ -62,7 +62,8 @@ class Inputs:
         contents = []
         for path in self.headers:
             # Generated sources often name the cell's folder, which is left out where that is safe.
-            if within_cell(path) and not records_exact_text:
+            inside = within_cell(path)
+            if inside and not inside.startswith("env/") and not records_exact_text:
                 contents.append(bytes_digest(as_mapped(read(path))))
             else:
                 contents.append(file_digest(path))

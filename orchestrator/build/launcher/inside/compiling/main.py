@@ -1,5 +1,6 @@
 """Looks at a call, and hands it on: straight to the program, or to calls.py if it compiles something."""
 
+import gc
 import os
 import sys
 
@@ -38,6 +39,8 @@ def main(words: list[str]) -> int:
 
     from . import calls, paths, processes, recognition
 
+    # The process is short, and a source's thousands of headers would set off one collection after another.
+    gc.disable()
     os.environ["PWD"] = paths.working_folder_as_linked()
     processes.pass_on_stop_signals()
     try:

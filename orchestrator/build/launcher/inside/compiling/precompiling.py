@@ -44,14 +44,10 @@ def _with_precompiled_headers(job: Job, inputs: Inputs, included: dict[str, str]
     """`included` has the path by which the source gets each of the headers."""
     source, text = inputs.headers[0], "".join(f'#include "{name}"\n' for name in included)
     search = _search_options(included)
-    plain, stub = _without_own_files(inputs.job), scratch_file(".h")
-    _write(stub, text)
+    plain = _without_own_files(inputs.job)
     with activity.marked(activity.COMPILER):
-        hoisted = _preprocessed(plain.plus(*search, "-include", stub))
-        headers = Headers(hoisted, stub)
         as_it_is = hoisting.pieces_of(inputs.fresh_output) or _preprocessed(plain)
-    if reason := hoisting.why_not_first(headers, list(included.values()), as_it_is, hoisted):
-        raise UnusableError(reason)
+        headers = _headers_that_may_come_first(plain.plus(*search), text, list(included.values()), as_it_is)
     if device_variables.may_declare_one(headers.code):
         raise UnusableError("the header declares a variable on the GPU")
 
@@ -72,6 +68,20 @@ def _with_precompiled_headers(job: Job, inputs: Inputs, included: dict[str, str]
     if job.is_clang:
         return job.plus("-include-pch", f"{stub}.gch")
     return job.plus(*search, "-include", stub)
+
+
+def _headers_that_may_come_first(job: Job, text: str, paths: list[str], as_it_is: list[Piece]) -> Headers:
+    """`text` includes the headers, and the source gets them by these paths."""
+    headers, change = hoisting.headers_if_already_first(paths, as_it_is), ""
+    if headers is None:
+        stub = scratch_file(".h")
+        _write(stub, text)
+        hoisted = _preprocessed(job.plus("-include", stub))
+        headers = hoisting.headers_of_stub(stub, hoisted)
+        change = hoisting.why_the_code_changes(headers, as_it_is, hoisted)
+    if reason := hoisting.why_the_project_comes_first(headers, paths, as_it_is) or change:
+        raise UnusableError(reason)
+    return headers
 
 
 def _search_options(included: dict[str, str]) -> list[str]:
@@ -117,7 +127,7 @@ def _precompile(maker: Job, text: str, headers: Headers, folder: str) -> None:
     stub, empty = f"{folder}/{_STUB}", scratch_file(".h")
     _write(stub, text)
     # A macro can have an effect without being mentioned, if its name is pasted together.
-    alone = Headers(_preprocessed(maker.plus("-include", stub, empty)), stub)
+    alone = hoisting.headers_of_stub(stub, _preprocessed(maker.plus("-include", stub, empty)))
     if alone.output_digest != headers.output_digest:
         return
     maker = maker.plus(stub, f"-fdebug-prefix-map={folder}=.")
