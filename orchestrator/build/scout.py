@@ -107,6 +107,11 @@ class _Scout:
         self._real, self._real_sandbox = real, sandbox
         self._new_workspace, self._cores = new_workspace, cores
 
+    @property
+    def _calls_at_once(self) -> int:
+        """A call holds no core while it waits for an equal one, or for a precompiled header, as most do."""
+        return self._cores * (4 if self._real.settings.precompile else 2)
+
     def compiled(self) -> list[CompileStep]:
         if self.folder is None:
             return []
@@ -156,8 +161,12 @@ class _Scout:
                 with suppress(WorkError):
                     workspace.build()
                 shell = workspace.open()
-                # A call that waits for an equal one holds no core, so there are more calls than cores.
-                command = [shell.env["ROCWHEEL_LAUNCHER"], main.COMPILE_AHEAD, folder, str(2 * self._cores)]
+                command = [
+                    shell.env["ROCWHEEL_LAUNCHER"],
+                    main.COMPILE_AHEAD,
+                    folder,
+                    str(self._calls_at_once),
+                ]
                 shell.status_of(list(map(shell.sandbox.text, command)))
                 if set(needed.read_text().split()) == needed_before:
                     return

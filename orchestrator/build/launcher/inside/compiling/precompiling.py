@@ -46,8 +46,7 @@ def _with_precompiled_headers(job: Job, inputs: Inputs, included: dict[str, str]
     search = _search_options(included)
     plain = _without_own_files(inputs.job)
     with activity.marked(activity.COMPILER):
-        as_it_is = hoisting.pieces_of(inputs.fresh_output) or _preprocessed(plain)
-        headers = _headers_that_may_come_first(plain.plus(*search), text, list(included.values()), as_it_is)
+        headers = _headers_that_may_come_first(inputs, included, text)
     if device_variables.may_declare_one(headers.code):
         raise UnusableError("the header declares a variable on the GPU")
 
@@ -70,13 +69,15 @@ def _with_precompiled_headers(job: Job, inputs: Inputs, included: dict[str, str]
     return job.plus(*search, "-include", stub)
 
 
-def _headers_that_may_come_first(job: Job, text: str, paths: list[str], as_it_is: list[Piece]) -> Headers:
-    """`text` includes the headers, and the source gets them by these paths."""
+def _headers_that_may_come_first(inputs: Inputs, included: dict[str, str], text: str) -> Headers:
+    """`text` is that of a stub which includes them."""
+    plain, paths = _without_own_files(inputs.job), list(included.values())
+    as_it_is = hoisting.pieces_of(inputs.fresh_output) or _preprocessed(plain)
     headers, change = hoisting.headers_if_already_first(paths, as_it_is), ""
     if headers is None:
         stub = scratch_file(".h")
         _write(stub, text)
-        hoisted = _preprocessed(job.plus("-include", stub))
+        hoisted = _preprocessed(plain.plus(*_search_options(included), "-include", stub))
         headers = hoisting.headers_of_stub(stub, hoisted)
         change = hoisting.why_the_code_changes(headers, as_it_is, hoisted)
     if reason := hoisting.why_the_project_comes_first(headers, paths, as_it_is) or change:
