@@ -106,6 +106,9 @@ class _Scout:
         self.folder: Path | None = None
         self._real, self._real_sandbox = real, sandbox
         self._new_workspace, self._cores = new_workspace, cores
+        # Such a scout gets ready on the cores that are idle until the build's first compile.
+        has_objects = (sandbox.exchange.objects() / "ccache").exists()
+        self._is_sure_to_compile_for_long = bool(real.settings.precompile) and not has_objects
 
     @property
     def _calls_at_once(self) -> int:
@@ -118,7 +121,8 @@ class _Scout:
         return [step for step in read_compiles(self.folder) if step.cache == "miss"]
 
     def run_if_cores_are_idle(self, is_parallel: threading.Event) -> None:
-        if not has_idle_cores(self._real.folder, self._cores, self.real_build_has_ended, is_parallel):
+        watched = (self._real.folder, self._cores, self.real_build_has_ended, is_parallel)
+        if not self._is_sure_to_compile_for_long and not has_idle_cores(*watched):
             return
         real = self._real_sandbox.context
         # A scout that fails has only saved no time.
@@ -134,9 +138,7 @@ class _Scout:
             self.folder = sandbox.start().folder / "scout"
             work = threading.Thread(target=self._work, args=(sandbox, self.folder), daemon=True)
             work.start()
-            for _ in _looks_until_busy(
-                self._real.folder, self._cores, self.real_build_has_ended, is_parallel
-            ):
+            for _ in _looks_until_busy(*watched):
                 continue
             sandbox.start().shell.sandbox.end(CancelledError)
             work.join()
@@ -158,19 +160,20 @@ class _Scout:
                     "ROCWHEEL_SCOUT": folder,
                     "ROCWHEEL_COMPILES": folder / compile_log.FILE_NAME,
                 }
-                with suppress(WorkError):
-                    workspace.build()
-                shell = workspace.open()
-                command = [
-                    shell.env["ROCWHEEL_LAUNCHER"],
-                    main.COMPILE_AHEAD,
-                    folder,
-                    str(self._calls_at_once),
-                ]
-                shell.status_of(list(map(shell.sandbox.text, command)))
+                try:
+                    self._build_and_compile_ahead(workspace, folder)
+                finally:
+                    # It can hold gigabytes, which the job would otherwise have to remove at its end.
+                    files.remove(workspace.folder)
                 if set(needed.read_text().split()) == needed_before:
                     return
-                files.remove(workspace.folder)
+
+    def _build_and_compile_ahead(self, workspace: Workspace, folder: Path) -> None:
+        with suppress(WorkError):
+            workspace.build()
+        shell = workspace.open()
+        command = [shell.env["ROCWHEEL_LAUNCHER"], main.COMPILE_AHEAD, folder, str(self._calls_at_once)]
+        shell.status_of(list(map(shell.sandbox.text, command)))
 
 
 def _credit(compiled: list[CompileStep], real: Workspace) -> None:
