@@ -121,6 +121,9 @@ class _Scout:
         return [step for step in read_compiles(self.folder) if step.cache == "miss"]
 
     def run_if_cores_are_idle(self, is_parallel: threading.Event) -> None:
+        if "ROCWHEEL_CCACHE" not in self._real.open().env:
+            # Only the compiler cache could hand the scout's objects on.
+            return
         watched = (self._real.folder, self._cores, self.real_build_has_ended, is_parallel)
         if not self._is_sure_to_compile_for_long and not has_idle_cores(*watched):
             return
@@ -142,6 +145,8 @@ class _Scout:
                 continue
             sandbox.start().shell.sandbox.end(CancelledError)
             work.join()
+            # The copy can hold gigabytes, which the job would otherwise have to remove at its end.
+            files.remove(self.folder.with_name(self._real.folder.name))
             # The real build reads the scout's list of compiles when it ends.
             self.real_build_has_ended.wait()
 
@@ -160,11 +165,8 @@ class _Scout:
                     "ROCWHEEL_SCOUT": folder,
                     "ROCWHEEL_COMPILES": folder / compile_log.FILE_NAME,
                 }
-                try:
-                    self._build_and_compile_ahead(workspace, folder)
-                finally:
-                    # It can hold gigabytes, which the job would otherwise have to remove at its end.
-                    files.remove(workspace.folder)
+                self._build_and_compile_ahead(workspace, folder)
+                files.remove(workspace.folder)
                 if set(needed.read_text().split()) == needed_before:
                     return
 
