@@ -106,9 +106,6 @@ class _Scout:
         self.folder: Path | None = None
         self._real, self._real_sandbox = real, sandbox
         self._new_workspace, self._cores = new_workspace, cores
-        # Such a scout gets ready on the cores that are idle until the build's first compile.
-        has_objects = (sandbox.exchange.objects() / "ccache").exists()
-        self._is_sure_to_compile_for_long = bool(real.settings.precompile) and not has_objects
 
     @property
     def _calls_at_once(self) -> int:
@@ -125,7 +122,7 @@ class _Scout:
             # Only the compiler cache could hand the scout's objects on.
             return
         watched = (self._real.folder, self._cores, self.real_build_has_ended, is_parallel)
-        if not self._is_sure_to_compile_for_long and not has_idle_cores(*watched):
+        if not has_idle_cores(*watched):
             return
         real = self._real_sandbox.context
         # A scout that fails has only saved no time.

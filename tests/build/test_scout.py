@@ -82,18 +82,6 @@ def test_a_scout_is_called_back_when_the_build_becomes_parallel(tmp_path, sealed
     assert "The scout has gone." in project.build(engine=sealed, status=1).stderr
 
 
-@pytest.mark.slow
-def test_with_precompiled_headers_and_no_objects_a_scout_starts_at_once(tmp_path, sealed, monkeypatch):
-    monkeypatch.setenv("ROCWHEEL_JOBS", "2")
-    sign = "$ROCWHEEL_NOTES/the-scout-lives"
-    command = (
-        f'[ -z "${{ROCWHEEL_SCOUT:-}}" ] || touch {sign}; until [ -e {sign} ]; do sleep 0.1; done; exit 7'
-    )
-    settings = {"command": [command], "precompile": ["big.h"], "timeout-minutes": 1}
-    project = serial_project(tmp_path / "project", **settings)
-    assert "failed with status 7" in project.build("--no-cache", engine=sealed, status=1).stderr
-
-
 class Clock:
     """Stands in for the event that a build has ended. It ends after so many seconds, and never waits."""
 
