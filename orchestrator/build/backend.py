@@ -17,29 +17,18 @@ from orchestrator.support.errors import WorkError
 
 
 def install_for_backend(
-    venv: Venv,
-    shell: Shell,
-    settings: CompileSettings,
-    installed: Requirements,
-    through: Sequence[Word],
-    asked_for: list[str] | None = None,
-) -> list[str]:
-    """Install what more the backend needs, and return what it has asked for, unless that is given.
-
-    `through` are the words that come before each call of it.
-    """
+    venv: Venv, shell: Shell, settings: CompileSettings, installed: Requirements, through: Sequence[Word]
+) -> None:
+    """Install what more the backend needs. `through` are the words that come before each call of it."""
     if not settings.gets_declared_requirements:
-        return []
+        return
     system = _build_system(venv, shell)
     declared = with_torch(system.requires, settings.torch)
     _install_too(venv, installed, [each for each in declared if each not in installed.listed])
-    if asked_for is None:
-        answer = venv.folder.with_name("requires.json")
-        command = [*through, *_caller(system, venv, shell, settings), "requires", answer]
-        shell.run(command, system.backend, shown=f"{system.backend}: get_requires_for_build_wheel")
-        asked_for = list(json.loads(answer.read_text()))
-    _install_too(venv, installed, asked_for)
-    return asked_for
+    answer = venv.folder.with_name("requires.json")
+    command = [*through, *_caller(system, venv, shell, settings), "requires", answer]
+    shell.run(command, system.backend, shown=f"{system.backend}: get_requires_for_build_wheel")
+    _install_too(venv, installed, json.loads(answer.read_text()))
 
 
 def build_with_backend(

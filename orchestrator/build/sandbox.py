@@ -98,15 +98,21 @@ class BuildSandbox:
         self.ready_since = 0
         """A time mark from when it had started and `setup` had ended."""
         self._log = log
+        self._borrowed: list[Mount] = []
 
     def identity(self) -> object:
         return {"sources": self.sources, "toolchain": self.toolchain, "sandbox": self.settings}
 
-    def twin(self, context: JobContext, log: Log) -> "BuildSandbox":
-        """Return another sandbox like this one. The two share only what the launcher keeps."""
-        return BuildSandbox(
+    def twin(self, context: JobContext, log: Log, lent: Sequence[Path]) -> "BuildSandbox":
+        """Return another sandbox like this one, which sees the `lent` folders read-only at the same paths.
+
+        Beyond these, the two share only what the launcher keeps.
+        """
+        twin = BuildSandbox(
             context, self.toolchain, self.sources, self.settings, self.cells, log, self.exchange
         )
+        twin._borrowed = [Mount(folder, self.start().shell.sandbox.locate(folder)) for folder in lent]
+        return twin
 
     def _start(self) -> JobEnvironment:
         context, settings, builder = self.context, self.settings, self.toolchain.builder
@@ -133,7 +139,7 @@ class BuildSandbox:
         return environment
 
     def _own_mounts(self, ccache: Path | None, objects: Path, notes: Path) -> tuple[Mount, ...]:
-        mounts = torch_mounts(self.context, self.cells)
+        mounts = [*self._borrowed, *torch_mounts(self.context, self.cells)]
         for number, folder in enumerate(self.sources.source.git_object_folders()):
             mounts.append(Mount(folder, f"/rocwheel/git/{number}"))
         mounts.append(Mount(objects, "/rocwheel/objects", writable=True))

@@ -27,11 +27,11 @@ from orchestrator.hints.advice import CellFacts
 from orchestrator.python.requirements import Pins, Requirements
 from orchestrator.python.torch.install import reserve_torch
 from orchestrator.python.torch.installed import check_after_build, checked_torch
-from orchestrator.python.venv import Venv
+from orchestrator.python.venv import Venv, activated
 from orchestrator.rocm import catalogue
 from orchestrator.sandbox.base import Variables, Word
 from orchestrator.sandbox.shell import Shell
-from orchestrator.support import console
+from orchestrator.support import console, files
 from orchestrator.support.errors import WorkError
 from orchestrator.support.once import Once
 from orchestrator.wheelhouse.artifacts import keep_artifacts
@@ -71,8 +71,8 @@ class Workspace:
         """The cell's wheel as the last step that changes it has left it."""
         self.build_variables: Variables = {}
         """For the project's own commands and its backend, and not for installing their requirements."""
-        self.asked_for_by_backend: list[str] | None = None
-        """Its further requirements. A scout is told them, since asking can take seconds."""
+        self.borrowed: Prepared | None = None
+        """Another workspace's complete venv, which this one's sandbox sees read-only in place of its own."""
         self.scouting: Callable[[int], AbstractContextManager[None]] | None = None
         """Surrounds the backend's run, and uses those of its cores that it leaves idle."""
         self.has_begun = threading.Event()
@@ -127,8 +127,13 @@ class Workspace:
     def shell_in_earlier_tree(self) -> Shell:
         """Return the build's shell, for a folder that an earlier run has prepared."""
         shell, venv = replace(self.open(), cwd=self.project), self.folder / "env"
-        shell = shell.with_env({"VIRTUAL_ENV": venv}).with_first({"PATH": venv / "bin"})
-        return with_job_count(shell, self._context.capacity.slots)
+        return with_job_count(activated(shell, venv), self._context.capacity.slots)
+
+    def empty(self) -> None:
+        """Remove what the build has left. A borrowed venv stays, since removing it would end its mount."""
+        for path in self.folder.iterdir():
+            if not (self.borrowed and path.name == self.borrowed.venv.folder.name):
+                files.remove(path)
 
     def wheel_tools(self) -> SandboxTools:
         return SandboxTools(self._sandbox.start(), self.open(), self.folder / "repair")
@@ -184,12 +189,21 @@ class Workspace:
 
     def _prepare(self) -> Prepared:
         """Copy the sources, make a venv with the build's requirements, and run hipify."""
-        settings = self.settings
         # The sources come first, so that an edit during a long download cannot fail the build.
         self.sources.folder()
         shell = self.open()
         self.sources.copy_to(self.folder / "src", shell.sandbox.locate)
         shell = replace(shell, cwd=self.project)
+        if self.borrowed:
+            prepared = replace(self.borrowed, venv=self.borrowed.venv.seen_from(self._sandbox.start(), shell))
+        else:
+            prepared = self._make_venv(shell)
+        if hipify := self.settings.hipify:
+            self._hipifier.translate(hipify, self.sources.source, self.folder / "src", prepared.venv)
+        return prepared
+
+    def _make_venv(self, shell: Shell) -> Prepared:
+        settings = self.settings
         with console.step(f"prepare {self.cell_id}"), self._explaining_failures():
             venv = Venv(self._sandbox.start(), shell, self._python, self.folder / "env")
             if not settings.is_isolated:
@@ -198,10 +212,7 @@ class Workspace:
                 venv.add_pip()
             reserve_torch(venv, settings.torch, self._requirements.listed)
             pins = venv.install(self._requirements)
-        torch = checked_torch(venv, settings.torch, self.cell_id)
-        if settings.hipify:
-            self._hipifier.translate(settings.hipify, self.sources.source, self.folder / "src", venv)
-        return Prepared(venv, pins, torch)
+        return Prepared(venv, pins, checked_torch(venv, settings.torch, self.cell_id))
 
     def _run_before(self) -> str:
         """Run `build.before`, and return a digest of what it has left."""
@@ -215,10 +226,9 @@ class Workspace:
             return run_before(self.settings.before, shell, sandbox.start(), self.folder, sandbox.ready_since)
 
     def _install_for_backend(self) -> None:
-        shell, through = self._backend_shell()
-        self.asked_for_by_backend = install_for_backend(
-            self.prepare().venv, shell, self.settings, self._requirements, through, self.asked_for_by_backend
-        )
+        if not self.borrowed:
+            shell, through = self._backend_shell()
+            install_for_backend(self.prepare().venv, shell, self.settings, self._requirements, through)
 
     def _backend_shell(self) -> tuple[Shell, list[Word]]:
         """Return the shell for the backend or `build.command`, and the words to put before each call."""
@@ -229,24 +239,28 @@ class Workspace:
         # It gets one more job, because one usually just waits for an object that the first cell compiles.
         return with_job_count(shell, cores + 1), [*self.watcher, "nice", f"-n{_BACKGROUND_NICENESS}"]
 
+    def run_backend(self) -> None:
+        """Run the project's PEP 517 backend, or `build.command` in its place."""
+        shell, through = self._backend_shell()
+        if self.settings.command:
+            shell.run_scripts(self.settings.command, "build.command", through=through)
+        else:
+            self.install_for_backend()
+            build_with_backend(self.prepare().venv, shell, self.settings, self.folder / "out", through)
+
     def _build(self) -> Path:
-        """Run the project's PEP 517 backend or `build.command`, and return the wheel."""
+        """Return the cell's wheel."""
         prepared, settings, out = self.prepare(), self.settings, self.folder / "out"
         self.run_before()
         if settings.command and settings.config_settings:
             console.warn(
                 f"{self.cell_id}: `build.config-settings` is not used, since `build.command` is set."
             )
-        shell, through = self._backend_shell()
         cores = 0 if self.is_in_background else self._context.capacity.share(among=self.cells_at_once)
         running = self._context.steps.running("compile", self.cell_id, cores=cores)
         scouting = self.scouting(cores) if self.scouting and cores > 1 else nullcontext()
         with running, scouting, self._explaining_failures():
-            if settings.command:
-                shell.run_scripts(settings.command, "build.command", through=through)
-            else:
-                self.install_for_backend()
-                build_with_backend(prepared.venv, shell, settings, out, through)
+            self.run_backend()
             check_after_build(prepared.venv, settings.torch, prepared.torch, self.cell_id)
             wheel = only_wheel(out, f"The build of {self.cell_id}")
             if self._sandbox.exchange.takes_up_shards:

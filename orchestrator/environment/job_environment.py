@@ -21,6 +21,7 @@ from orchestrator.support import console
 from orchestrator.support.errors import InputError
 from orchestrator.support.logs import Log
 
+_WORK = "/rocwheel/work"
 _CONDA = "/rocwheel/conda"
 _SURVEY_SECONDS = 300
 
@@ -75,10 +76,14 @@ def open_environment(
     folder = context.scratch() / "work"
     for name in ("home", "tmp"):
         (folder / name).mkdir(parents=True)
+    for mount in spec.mounts:
+        if Path(mount.target).is_relative_to(_WORK):
+            # Docker would make it, and the folders on the way, as root.
+            (folder / Path(mount.target).relative_to(_WORK)).mkdir(parents=True)
     uv_cache = context.cache.folder("projects", f"uv-{context.project_key}")
     network = network_for(context.network_settings, folder)
 
-    mounts = [Mount(folder, "/rocwheel/work", writable=True, is_scratch=True)]
+    mounts = [Mount(folder, _WORK, writable=True, is_scratch=True)]
     mounts += [*provided.mounts, *tools.mounts, *spec.mounts, *network.mounts]
     if conda:
         mounts.append(Mount(conda, _CONDA))

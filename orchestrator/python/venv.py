@@ -1,5 +1,6 @@
 """A virtual environment in a job's environment."""
 
+import copy
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,6 +27,10 @@ print(*[wheel for folder in folders if folder for wheel in glob.glob(glob.escape
 """
 
 
+def activated(shell: Shell, folder: Path) -> Shell:
+    return shell.with_env({"VIRTUAL_ENV": folder}).with_first({"PATH": folder / "bin"})
+
+
 class Venv:
     def __init__(self, environment: JobEnvironment, shell: Shell, version: str, folder: Path) -> None:
         """Create the venv. `self.shell` then has its `python` first on PATH."""
@@ -33,7 +38,7 @@ class Venv:
         self.version = version
         self.folder = folder
         self.python = folder / "bin" / "python"
-        self.shell = shell.with_env({"VIRTUAL_ENV": folder}).with_first({"PATH": folder / "bin"})
+        self.shell = activated(shell, folder)
         self.sees_system_packages = False
         self.dedicated_index: DedicatedIndex | None = None
         self.kept: list[str] = []
@@ -47,6 +52,12 @@ class Venv:
     def site_packages(self) -> Path:
         [folder] = self.folder.glob("lib/python*/site-packages")
         return folder
+
+    def seen_from(self, environment: JobEnvironment, shell: Shell) -> "Venv":
+        """Return this venv for another environment, which has its folder mounted."""
+        other = copy.copy(self)
+        other.environment, other.shell = environment, activated(shell, self.folder)
+        return other
 
     def see_system_packages(self) -> None:
         """Add the builder's packages. Unlike --system-site-packages, this works from a venv too."""
@@ -134,8 +145,8 @@ class Venv:
 
     def _changing_origins(self, requirements: Requirements) -> list[Origin]:
         """Return the origins that can change. uv always rebuilds a folder in the job's own copy."""
-        copy = self.environment.folder
-        own = (f"{copy.as_uri()}/", f"file://{self.shell.sandbox.locate(copy)}/")
+        scratch = self.environment.folder
+        own = (f"{scratch.as_uri()}/", f"file://{self.shell.sandbox.locate(scratch)}/")
         origins = changing_origins(self.site_packages, requirements.lines)
         return [origin for origin in origins if not origin.url.startswith(own)]
 

@@ -33,7 +33,7 @@ UNPRIVILEGED_ID = 1000
 class Mount:
     source: Path
     target: str
-    """Absolute, and not inside another mount's."""
+    """Absolute. Only in a sealed sandbox may it lie inside another mount's."""
     writable: bool = False
     is_scratch: bool = False
     """A writable folder of rocwheel's that ends with the job, and whose files may change owner."""

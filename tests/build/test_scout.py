@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from orchestrator.build.idle_cores import CoreWatch
 from orchestrator.build.launcher.inside.compiling import activity
-from orchestrator.build.scout import has_idle_cores
 from tests.build.shards.projects import PROJECTS, SOURCES
 from tests.support.projects import Project
 
@@ -40,6 +40,37 @@ def test_a_scout_compiles_ahead_and_changes_no_byte(tmp_path, sealed, monkeypatc
     assert done.stderr.count("✓ compile") == 1
     assert "compiler cache: 0 of 7 hit" in done.stdout
     assert project.wheels[0].read_bytes() == plain
+
+
+# The scout reports what it finds in its venv, and then tries to change that.
+LOOKS_AT_THE_VENV = """\
+import os, pathlib, sys, time
+mark, report = pathlib.Path(sys.prefix, "mark"), pathlib.Path(os.environ["ROCWHEEL_NOTES"], "report")
+if "ROCWHEEL_SCOUT" in os.environ and "bdist_wheel" in sys.argv:
+    found = mark.exists()
+    try:
+        mark.write_text("scout")
+    finally:
+        report.with_name("partial").write_text(f"found: {found}")
+        report.with_name("partial").rename(report)
+elif "bdist_wheel" in sys.argv:
+    mark.write_text("real")
+    os.mkdir("../compiling")
+    pathlib.Path("../compiling/compiler-a").touch()
+    while not report.exists():
+        time.sleep(0.1)
+    raise SystemExit(f"{report.read_text()}, and the mark is {mark.read_text()}")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("before", "is_borrowed"), [([], True), (['touch "$VIRTUAL_ENV/own"'], False)])
+def test_a_scout_borrows_the_venv_and_cannot_change_it(tmp_path, sealed, monkeypatch, before, is_borrowed):
+    monkeypatch.setenv("ROCWHEEL_JOBS", "2")
+    project = serial_project(tmp_path / "project", before=before, **{"timeout-minutes": 2})
+    project.write({"setup.py": LOOKS_AT_THE_VENV}).commit()
+    done = project.build("--no-cache", engine=sealed, status=1)
+    assert f"found: {is_borrowed}, and the mark is real" in done.stderr
 
 
 @pytest.mark.slow
@@ -98,7 +129,7 @@ def is_scout_sent(cell, calls, compilers, seconds, is_parallel):
     for kind, count in ((activity.CALL, calls), (activity.COMPILER, compilers)):
         for number in range(count):
             (cell / activity.FOLDER / f"{kind}-{number}").touch()
-    return has_idle_cores(cell, 4, Clock(seconds), is_parallel)
+    return CoreWatch(cell, 4, Clock(seconds), is_parallel).sees_idle_cores()
 
 
 BUILDS = {
