@@ -76,6 +76,18 @@ def test_a_wrapper_lends_its_slot_to_the_compiler_that_it_calls(cell):
     assert len(cell.steps) == 1
 
 
+def test_a_call_with_a_lent_slot_does_not_wait_behind_others(cell):
+    cell.write({"slots/0": "", "lent": "", "k.c": "", "../first-line-for-slots": ""})
+    variables = {"ROCWHEEL_SLOTS": str(cell.src / "slots"), "ROCWHEEL_LENT_SLOT": str(cell.src / "lent")}
+    # Another call is first in the line, and the wrapper holds the only slot. The lent one is soon free.
+    with (cell.folder / "first-line-for-slots").open() as line, (cell.src / "slots" / "0").open() as slot:
+        fcntl.flock(line, fcntl.LOCK_EX)
+        fcntl.flock(slot, fcntl.LOCK_EX)
+        hold = "exec 8< lent; flock 8; sleep 1 & exec 8<&-"
+        cell.run(f"{hold}; timeout 60 cc -c k.c", **variables)
+    assert len(cell.steps) == 1
+
+
 def test_a_stop_signal_reaches_the_compiler_and_leaves_no_file(cell):
     cell.write({"slow": "#!/bin/sh\necho started\nexec sleep 600\n"})
     words = [cell.env["ROCWHEEL_LAUNCHER"], "./slow", "-c", "k.c"]

@@ -194,6 +194,45 @@ def test_another_folder_and_another_order_give_the_same_objects(precompiling_cel
     assert objects[0] == objects[1]
 
 
+POLYMORPHIC_HEADER = """\
+#pragma once
+#include <stdio.h>
+struct Shape { virtual int size() const; };
+template <int N> struct Sized : Shape { int size() const override { return N; } };
+template struct Sized<1>;
+inline Shape* made_by_header() { return new Sized<41>; }
+"""
+
+
+def test_classes_with_virtual_functions_have_all_of_their_symbols(precompiling_cell, compiler):
+    source = "int Shape::size() const { return 0; }\n"
+    source += 'int main() { printf("%d", made_by_header()->size() + Sized<1>().size()); }\n'
+    cell = precompiling_cell().write({"../env/include/big/big.h": POLYMORPHIC_HEADER})
+    cell.write({"main.cpp": INCLUDE + source})
+    assert result_of(cell, compiler) == ("42", "used")
+    cell.run(f"{compiler} -I../env/include -c main.cpp -o plain.o", ROCWHEEL_PRECOMPILE="")
+    assert cell.run("nm -j main.o").stdout == cell.run("nm -j plain.o").stdout
+
+
+def test_clang_instantiates_a_virtual_function_only_for_the_header(precompiling_cell):
+    header = "#pragma once\n[[deprecated]] inline void old(int) {}\n"
+    header += "template <class T> struct Caller { virtual void call() { old(T()); } };\n"
+    header += "inline void* made_by_header() { return new Caller<int>; }\n"
+    cell = precompiling_cell().write({"../env/include/big/big.h": header, "main.cpp": INCLUDE})
+    # The warning comes where the function is instantiated, and those of a precompiled header are not shown.
+    command = "clang++ -I../env/include -c main.cpp"
+    assert "deprecated" not in cell.run(command).stderr
+    assert "deprecated" in cell.run(command, ROCWHEEL_PRECOMPILE="").stderr
+
+
+def test_a_c_source_can_use_it(precompiling_cell):
+    cell = precompiling_cell(headers="big/detail.h").write(
+        {"a.c": "#include <big/detail.h>\nint a = OFFSET;"}
+    )
+    cell.run("clang++ -x c -I../env/include -Wall -Werror -c a.c")
+    assert [step["precompiled"] for step in cell.steps] == ["used"]
+
+
 DEVICE_HEADER = """\
 #pragma once
 inline __attribute__((device)) int of_target() {
@@ -229,12 +268,22 @@ def test_a_device_variable_that_only_the_headers_host_code_uses_is_kept(precompi
     assert cell.read("k.o").count(b"counter_on_the_gpu") == cell.read("plain.o").count(b"counter_on_the_gpu")
 
 
-def test_a_kernel_that_only_the_header_instantiates_is_kept(precompiling_cell):
+USES_OF_A_KERNEL = {
+    "function": "inline void* address() { return (void*) of_header<1>; }\n",
+    "virtual function": (
+        "template <int N> struct User { virtual void* kernel() { return (void*) of_header<N>; } };\n"
+        "inline void* address() { static User<1> user; return &user; }\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("user", USES_OF_A_KERNEL)
+def test_a_kernel_that_only_the_header_instantiates_is_kept(precompiling_cell, user):
     launching = KERNEL.partition("static")[0]
     header = (
         f"#pragma once\n{launching}template <int N> __attribute__((global)) void of_header(int* out) {{}}\n"
     )
-    header += "inline void* address() { return (void*) of_header<1>; }\n"
+    header += USES_OF_A_KERNEL[user]
     source = f"{INCLUDE}void* own() {{ return address(); }}\n"
     cell = precompiling_cell().write({"../env/include/big/big.h": header, "k.hip": source})
     cell.run(f"{CLANG} -O1 -I../env/include --offload-arch=gfx942 -c k.hip")

@@ -13,8 +13,9 @@ from functools import cache
 from itertools import takewhile
 
 from .digests import bytes_digest
-from .paths import within_cell
-from .processes import read
+from .jobs import Job
+from .paths import is_of_the_project, within_cell
+from .processes import Output, read, run
 
 _MARKER = re.compile(rb'\n# \d+ "(.*)"([ \d]*)(?=\n)')
 _MACRO = re.compile(rb"#(?:define|undef) (\w+)")
@@ -25,11 +26,9 @@ class Piece:
     """Lines of the preprocessor's output that come from one file."""
 
     def __init__(self, path: bytes, flags: bytes, text: bytes) -> None:
-        self.path = _normalised(path)
+        self.path, self.text = _normalised(path), text
         self.origin = path + flags
-        self.is_entered, self.is_resumed = b"1" in flags, b"2" in flags
-        self._is_system_header = b"3" in flags
-        self.text = text
+        self.is_entered, self.is_resumed, self._is_system_header = _meaning_of(flags)
 
     @property
     def is_of_the_system(self) -> bool:
@@ -42,13 +41,26 @@ def _normalised(path: bytes) -> str:
     return os.path.normpath(os.fsdecode(path))
 
 
+@cache
+def _meaning_of(flags: bytes) -> tuple[bool, bool, bool]:
+    return b"1" in flags, b"2" in flags, b"3" in flags
+
+
 def _code_in(texts: Iterable[bytes]) -> bytes:
     return _LINE_OF_A_MACRO.sub(b"", b"".join(texts))
 
 
 def pieces_of(output: bytes) -> list[Piece]:
-    fields = _MARKER.split(b"\n" + output)[1:]
-    return [Piece(*fields[start : start + 3]) for start in range(0, len(fields), 3)]
+    fields = _MARKER.split(b"\n" + output)
+    return list(map(Piece, fields[1::3], fields[2::3], fields[3::3]))
+
+
+def preprocessed(job: Job) -> list[Piece]:
+    """Return nothing if the preprocessor fails."""
+    output = Output()
+    if run(job.plus("-E", "-dD").words, output=output) != 0:
+        return []
+    return pieces_of(read(output.stdout))
 
 
 def up_to_the_end_of(header: str, pieces: list[Piece]) -> list[Piece]:
@@ -69,15 +81,24 @@ class Headers:
         """`pieces` end with the last of them. `includers` are the files that only lead to them."""
         entered = {piece.path for piece in pieces if piece.is_entered} - includers
         self.files = sorted(filter(os.path.isfile, entered))
-        self.text = b"\n".join(map(read, self.files))
         own = [piece for piece in pieces if piece.path in entered and not piece.path.startswith("<")]
         self.output_digest = bytes_digest(b"".join(piece.origin + piece.text for piece in own))
         self.code = _code_in(piece.text for piece in own if not piece.is_of_the_system)
 
-    def mention(self, macro: bytes) -> bool:
-        # The name comes first in the pattern, because that makes the search twenty times as fast.
-        name = re.escape(macro)
-        return bool(re.search(rb"%s\b(?<!\w%s)" % (name, name), self.text))
+    def mentioned(self, macros: Iterable[bytes]) -> set[bytes]:
+        """Return those of the macros whose names stand anywhere in the files."""
+        wanted = set(macros)
+        found: set[bytes] = set()
+        for path in self.files:
+            if found == wanted:
+                break
+            text = read(path)
+            found.update(name for name in wanted - found if name in text and _has_word(name, text))
+        return found
+
+
+def _has_word(word: bytes, text: bytes) -> bool:
+    return bool(re.search(rb"\b%s\b" % re.escape(word), text))
 
 
 def headers_of_stub(stub: str, pieces: list[Piece]) -> Headers:
@@ -86,13 +107,13 @@ def headers_of_stub(stub: str, pieces: list[Piece]) -> Headers:
 
 def headers_if_already_first(paths: list[str], as_it_is: list[Piece]) -> Headers | None:
     """Return None unless the source begins with one library's header, so that nothing is to be compared."""
-    if len(paths) > 1 or is_the_projects(paths[0]):
+    if len(paths) > 1 or is_of_the_project(paths[0]):
         return None
     pieces, header = up_to_the_end_of(paths[0], as_it_is), os.path.normpath(paths[0])
     before = [piece.path for piece in takewhile(lambda piece: piece.path != header, pieces)]
     # The compiler's pseudo files, such as <command line>, end where the source begins.
     includers = set(takewhile(lambda path: not path.startswith("<"), reversed(before)))
-    if not all(map(is_the_projects, includers)):
+    if not all(map(_is_the_projects_file, includers)):
         return None
     return Headers(pieces, includers)
 
@@ -100,15 +121,20 @@ def headers_if_already_first(paths: list[str], as_it_is: list[Piece]) -> Headers
 def why_the_project_comes_first(headers: Headers, paths: list[str], as_it_is: list[Piece]) -> str:
     """Return "" if nothing of the project's matters to the headers, which it includes by these paths."""
     files = set(headers.files)
-    for piece in max((up_to_the_end_of(path, as_it_is) for path in paths), key=len):
-        if piece.path in files or not is_the_projects(piece.path):
-            continue
-        if _code_in([piece.text]).strip():
-            return "the project's own code comes before the header"
-        for macro in _MACRO.findall(piece.text):
-            if headers.mention(macro):
-                return f"{os.fsdecode(macro)} is set before the header"
+    pieces = max((up_to_the_end_of(path, as_it_is) for path in paths), key=len)
+    earlier = [
+        piece.text for piece in pieces if piece.path not in files and _is_the_projects_file(piece.path)
+    ]
+    if _code_in(earlier).strip():
+        return "the project's own code comes before the header"
+    if macros := headers.mentioned(_MACRO.findall(b"".join(earlier))):
+        return f"{os.fsdecode(min(macros))} is set before the header"
     return ""
+
+
+def _is_the_projects_file(path: str) -> bool:
+    # The compiler's pseudo files have relative names too.
+    return is_of_the_project(path) and os.path.isfile(path)
 
 
 def why_the_code_changes(headers: Headers, as_it_is: list[Piece], hoisted: list[Piece]) -> str:
@@ -117,11 +143,6 @@ def why_the_code_changes(headers: Headers, as_it_is: list[Piece], hoisted: list[
     if reads_more or not _have_the_same_lines(_texts(as_it_is, files), _texts(hoisted, files)):
         return "the code is not the same with the header first"
     return ""
-
-
-def is_the_projects(path: str) -> bool:
-    inside = within_cell(path)
-    return inside is not None and not inside.startswith("env/") and os.path.isfile(path)
 
 
 def _texts(pieces: list[Piece], precompiled: set[str]) -> Counter[bytes]:

@@ -8,9 +8,9 @@ import os
 
 from .digests import bytes_digest, digest_of, file_digest
 from .jobs import Job
-from .paths import as_mapped, on_this_machine, within_cell
+from .paths import as_mapped, is_of_the_project, on_this_machine
 from .preprocessing import Preprocessed, preprocess
-from .processes import read
+from .processes import read, write
 
 # Bitcode records offsets into the text that the compiler read, the command line's macros included.
 _MAKES_BITCODE = ("-emit-llvm", "-flto")
@@ -53,8 +53,7 @@ class Inputs:
         for path in self.job.values_after("-dependency-file")[-1:]:
             assert self._preprocessed
             text = " ".join(self.job.values_after("-MT")) + on_this_machine(self._preprocessed.dependencies)
-            with open(path, "wb") as stream:
-                stream.write(os.fsencode(text))
+            write(path, text)
 
     def _digest(self, preprocessed: Preprocessed) -> str:
         # The output lacks comments and columns, which reach warnings and `source_location`.
@@ -62,8 +61,7 @@ class Inputs:
         contents = []
         for path in self.headers:
             # Generated sources often name the cell's folder, which is left out where that is safe.
-            inside = within_cell(path)
-            if inside and not inside.startswith("env/") and not records_exact_text:
+            if is_of_the_project(path) and not records_exact_text:
                 contents.append(bytes_digest(as_mapped(read(path))))
             else:
                 contents.append(file_digest(path))

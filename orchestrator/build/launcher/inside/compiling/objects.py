@@ -10,7 +10,7 @@ from .jobs import Jobs, jobs_of
 from .journal import Journal, Outcome, is_configure_check
 from .paths import prefix_maps, with_relative_paths
 from .processes import run
-from .slots import Slot, Turn
+from .slots import Slot, turn
 from .unit_id import unit_id, with_unit_id
 
 # The unit id depends on the code, which is known only after the jobs are.
@@ -47,7 +47,7 @@ def compile_object(command: Command, product: str) -> int:
         unit = unit_id(command, product, last_inputs.code_digest)
         command, jobs = with_unit_id(command, unit), jobs.replacing({_ID_TO_COME: unit})
     step = Step(command, jobs.all, [last_inputs], warnings="".join(jobs.warnings))
-    with Turn(step.key if ccache.is_available() else ""):
+    with turn(step.key if ccache.is_available() else ""):
         if len(jobs.front_ends(command.source)) > 1:
             return _compile_for_several_sides(command, jobs, last_inputs, journal)
         with Slot():

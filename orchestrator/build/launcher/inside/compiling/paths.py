@@ -29,6 +29,12 @@ def within_cell(path: str) -> str | None:
     return None
 
 
+def is_of_the_project(path: str) -> bool:
+    """Tell whether it is a source or a product of the build, and not the builder's or the venv's."""
+    inside = within_cell(path)
+    return inside is not None and not inside.startswith("env/")
+
+
 def working_folder_as_linked() -> str:
     """Return the working folder as arguments name it. Under the engine `none`, that is through a link.
 

@@ -6,7 +6,9 @@ tokens, and lines of three kinds that it prints in one fixed form: line markers,
 
 import os
 import re
+from functools import cache
 
+from . import activity
 from .digests import bytes_digest
 from .jobs import Job
 from .paths import as_mapped, cell_folders, for_any_machine, machine_folders
@@ -17,7 +19,7 @@ from .watching import Question
 ACTIONS = ("-emit-obj", "-emit-llvm-bc", "-emit-llvm", "-S", "-E", "-P")
 _RULE = "rocwheel-dependencies"
 
-_MARKER = re.compile(rb'\n# \d+ ".*')
+_MARKER = re.compile(rb'(\n# \d+ )(".*)')
 _ENTERED_FILE = re.compile(rb'\n# \d+ "(.*)" 1')
 _MACRO_NAME = re.compile(rb"\n#define ([^ (\n]+)")
 # The compiler's pseudo files, such as <command line>, hold nothing but macros.
@@ -72,7 +74,8 @@ def _ask_clang(job: Job) -> Preprocessed | None:
         preprocessed = Preprocessed()
         vars(preprocessed).update(fields)
         return preprocessed
-    output = question.ask()
+    with activity.marked(activity.COMPILER):
+        output = question.ask()
     if output is None:
         return None
     text, dependencies = read(output.stdout), b""
@@ -117,7 +120,8 @@ def _with_mapped_markers(text: bytes) -> bytes:
     """Return the text with its files named as an object names them."""
     if not machine_folders() and not any(os.fsencode(folder) in text for folder in cell_folders()):
         return text
-    return _MARKER.sub(lambda marker: as_mapped(marker[0]), text)
+    mapped = cache(as_mapped)
+    return _MARKER.sub(lambda marker: marker[1] + mapped(marker[2]), text)
 
 
 def _assembler_may_read_a_file(code: bytes) -> bool:

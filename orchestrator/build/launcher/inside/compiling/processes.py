@@ -32,6 +32,11 @@ def read(path: str) -> bytes:
         return stream.read()
 
 
+def write(path: str, text: str) -> None:
+    with open(path, "wb") as stream:
+        stream.write(os.fsencode(text))
+
+
 class Output:
     """Holds what programs print, until it is their turn to be shown."""
 
@@ -83,8 +88,7 @@ def run(
     redirections = []
     if script:
         path = scratch_file(".sh")
-        with open(path, "wb") as stream:
-            stream.write(os.fsencode(script))
+        write(path, script)
         redirections.append((os.POSIX_SPAWN_OPEN, _SCRIPT_DESCRIPTOR, path, os.O_RDONLY, 0))
     if output:
         for descriptor, path in ((1, output.stdout), (2, output.stderr)):
