@@ -1,19 +1,22 @@
 """torch-spline-conv with an empty compiler cache, by rocwheel and by `pip wheel --no-build-isolation`.
 
-pip runs in rocwheel's sandbox, so both have the same compiler, torch and cores. It takes about 10 minutes on
-2 cores, so each case runs once.
+pip runs in rocwheel's sandbox, so both have the same compiler, torch and cores. A round takes about 10
+minutes on 2 cores.
 """
 
+import argparse
 import re
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import yaml
 
-from benchmarks.measure import measure
+from benchmarks.measure import Measurement, in_turns, measure, speed_up_text
 from gallery.projects import projects
 from orchestrator.cache import Cache
 from orchestrator.support import console
@@ -44,18 +47,22 @@ def watching_memory(samples: list[int]) -> Iterator[None]:
         has_ended.set()
 
 
-def compile_step(project: Path, build: dict[str, object], output: Path) -> tuple[float, int]:
+def compile_step(project: Path, build: dict[str, object], output: Path) -> Measurement:
     """Return the seconds of the compile step, and the most memory that the whole command has added."""
     matrix = yaml.safe_load((project / "rocwheel.yaml").read_text()) | {"build": build, "smoke": False}
     (project / "rocwheel.yaml").write_text(yaml.safe_dump(matrix))
     samples: list[int] = []
     with watching_memory(samples):
-        printed = measure(["rocwheel", "build", "--no-cache", "-o", output], cwd=project).printed
-    [seconds] = re.findall(r"✓ compile .*\(([\d.]+) s\)", printed)
-    return float(seconds), max(samples) - samples[0]
+        whole = measure(["rocwheel", "build", "--no-cache", "-o", output], cwd=project)
+    [seconds] = re.findall(r"✓ compile .*\(([\d.]+) s\)", whole.printed)
+    console.info(f"{output.name}: {seconds} s")
+    return replace(whole, seconds=float(seconds), peak_bytes=max(samples) - samples[0])
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="of how many rounds each figure is the median")
+    rounds = parser.parse_args().rounds
     with tempfile.TemporaryDirectory() as temporary, Cache() as cache:
         folder, extension = Path(temporary), projects()["torch-spline-conv"]
         project = folder / "project"
@@ -63,16 +70,12 @@ def main() -> None:
         extension.add_own_files(project)
         # A shard that gets no source installs the toolchain and torch.
         measure(["rocwheel", "build", "--shard", "1/1000000", "-o", folder / "unused"], cwd=project)
-        results = {}
-        for case, build in CASES.items():
-            with console.step(case):
-                results[case] = compile_step(project, build, folder / case)
-    peer_seconds, _ = results["pip wheel"]
+        turns = [partial(compile_step, project, build, folder / case) for case, build in CASES.items()]
+        medians = in_turns(*turns, rounds=rounds)
     rows = []
-    for case, (seconds, peak_bytes) in results.items():
-        rows.append(
-            (case, f"{seconds:.1f} s", f"{peer_seconds / seconds:.2f}x", console.size_text(peak_bytes))
-        )
+    for case, own in zip(CASES, medians, strict=True):
+        peak = console.size_text(own.peak_bytes)
+        rows.append((case, f"{own.seconds:.1f} s", speed_up_text(own, medians[0]), peak))
     console.table(("torch-spline-conv, two targets", "compile step", "speed-up", "peak memory"), rows)
 
 
