@@ -10,7 +10,7 @@ from .jobs import Jobs, jobs_of
 from .journal import Journal, Outcome, is_configure_check
 from .paths import prefix_maps, with_relative_paths
 from .processes import run
-from .slots import Slot, turn
+from .slots import NEW, Slot, turn
 from .unit_id import unit_id, with_unit_id
 
 # The unit id depends on the code, which is known only after the jobs are.
@@ -38,7 +38,7 @@ def compile_object(command: Command, product: str) -> int:
         return _compile_with_nvcc(command, journal)
     command = with_relative_paths(command)
     command = command.with_defaults(*default_options(command))
-    with Slot():
+    with Slot(NEW):
         jobs, reason = _jobs_or_reason(command)
         if jobs is None:
             return _run_uncached(with_unit_id(command, unit_id(command, product, "")), reason, journal)

@@ -11,7 +11,7 @@ from .digests import digest_of, file_digest
 from .hoisting import Headers
 from .jobs import Job
 from .processes import Output, run, scratch_file, write
-from .slots import Slot, turn, without_a_slot
+from .slots import BEGUN, SHORT, Slot, turn, without_a_slot
 
 _TRIED = "tried"
 # Clang leaves templates' virtual functions out of a precompiled header, so that each source would have to
@@ -34,8 +34,8 @@ def precompiled_stub(maker: Job, text: str, headers: Headers) -> str | None:
     key = digest_of(options, text, os.getcwd(), list(map(file_digest, headers.files)), headers.output_digest)
     folder = f"{os.environ['ROCWHEEL_PRECOMPILED']}/{key}"
     stub = f"{folder}/headers.h"
-    # The compile that follows is short, so it is left to fill gaps. But a HIP source's parts wait for others.
-    with without_a_slot(then_give_way="hip" not in maker.values_after("-x")), turn(key):
+    has_several_parts = "hip" in maker.values_after("-x")
+    with without_a_slot(BEGUN if has_several_parts else SHORT), turn(key):
         if not os.path.exists(f"{folder}/{_TRIED}"):
             os.makedirs(folder, exist_ok=True)
             write(stub, text)

@@ -15,27 +15,24 @@ from .paths import cell_folders
 # A wrapper holds a slot while it runs. This names a file that stands for that slot in the calls it makes.
 LENT_SLOT = "ROCWHEEL_LENT_SLOT"
 _SECONDS_BETWEEN_TRIES = 0.015
+# A cell's calls wait in these lines. Each line moves only while those before it are empty.
+# What has begun goes on first, since a source's parts wait for each other. Short steps fill the last gaps.
+BEGUN, NEW, SHORT = range(3)
 
 
 class Slot:
-    """Entering waits until a compiler may run. A cell's calls form a line, whose first keeps trying."""
+    """Entering waits until a compiler may run. Only the first in each line keeps trying."""
 
-    _descriptor: int | None = None
+    def __init__(self, line: int = BEGUN) -> None:
+        self.line = line
+        self._descriptor: int | None = None
 
     def __enter__(self) -> None:
         _held[_thread.get_ident()] = self
         files = _slot_files()
-        if not self._take_one_of(files):
-            with _alone_with(_line("first")):
-                while not self._take_one_of(files):
-                    time.sleep(_SECONDS_BETWEEN_TRIES)
-
-    def enter_after_all_others(self) -> None:
-        """Wait in a second line, which moves only while the first one is empty."""
-        _held[_thread.get_ident()] = self
-        files = _slot_files()
-        with _alone_with(_line("second")):
-            while _is_locked(_line("first")) or not self._take_one_of(files):
+        *earlier, own = map(_file_of_line, range(self.line + 1))
+        with _alone_with(own):
+            while any(map(_is_locked, earlier)) or not self._take_one_of(files):
                 time.sleep(_SECONDS_BETWEEN_TRIES)
 
     def _take_one_of(self, files: list[str]) -> bool:
@@ -61,17 +58,15 @@ _held: dict[int, Slot] = {}
 
 
 @contextmanager
-def without_a_slot(*, then_give_way: bool) -> Iterator[None]:
-    """Let another compiler have this thread's slot while the thread waits."""
+def without_a_slot(line: int) -> Iterator[None]:
+    """Let another compiler have this thread's slot while the thread waits. It then joins this line."""
     slot = _held[_thread.get_ident()]
     slot.__exit__()
     try:
         yield
     finally:
-        if then_give_way:
-            slot.enter_after_all_others()
-        else:
-            slot.__enter__()
+        slot.line = line
+        slot.__enter__()
 
 
 def turn(key: str) -> AbstractContextManager[None]:
@@ -83,11 +78,11 @@ def turn(key: str) -> AbstractContextManager[None]:
     return _alone_with(f"{folder}/turn-{key}" if key and folder else "")
 
 
-def _line(name: str) -> str:
+def _file_of_line(line: int) -> str:
     # The first in the line may wait for the very slot that a wrapper holds until this call has ended.
     if LENT_SLOT in os.environ or not cell_folders():
         return ""
-    return f"{cell_folders()[0]}/{name}-line-for-slots"
+    return f"{cell_folders()[0]}/line-{line}-for-slots"
 
 
 @contextmanager
