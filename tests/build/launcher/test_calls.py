@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from orchestrator.build.launcher.inside.compiling import slots
 from orchestrator.build.launcher.inside.compiling.ccache import IS_OFF
 from orchestrator.build.launcher.inside.compiling.processes import on_this_core_alone
 from tests.build.launcher.cells import CellFolder
@@ -77,10 +78,10 @@ def test_a_wrapper_lends_its_slot_to_the_compiler_that_it_calls(cell):
 
 
 def test_a_call_with_a_lent_slot_does_not_wait_behind_others(cell):
-    cell.write({"slots/0": "", "lent": "", "k.c": "", "../line-0-for-slots": ""})
+    cell.write({"slots/0": "", "lent": "", "k.c": "", "../line-1-for-slots": ""})
     variables = {"ROCWHEEL_SLOTS": str(cell.src / "slots"), "ROCWHEEL_LENT_SLOT": str(cell.src / "lent")}
     # Another call is first in the line, and the wrapper holds the only slot. The lent one is soon free.
-    with (cell.folder / "line-0-for-slots").open() as line, (cell.src / "slots" / "0").open() as slot:
+    with (cell.folder / "line-1-for-slots").open() as line, (cell.src / "slots" / "0").open() as slot:
         fcntl.flock(line, fcntl.LOCK_EX)
         fcntl.flock(slot, fcntl.LOCK_EX)
         hold = "exec 8< lent; flock 8; sleep 1 & exec 8<&-"
@@ -88,11 +89,12 @@ def test_a_call_with_a_lent_slot_does_not_wait_behind_others(cell):
     assert len(cell.steps) == 1
 
 
-def test_a_new_source_waits_for_one_that_has_begun(cell):
-    cell.write({"slots/0": "", "k.c": "#error too early", "../line-0-for-slots": ""})
-    # A part of another source is first in its line for a second, and the slot is free all the while.
-    begun = "exec 8< ../line-0-for-slots; flock 8; (sleep 1; : > k.c) & exec 8<&-"
-    cell.run(f"{begun}; cc -c k.c", ROCWHEEL_SLOTS=str(cell.src / "slots"))
+@pytest.mark.parametrize("line", [slots.BEGUN, slots.NEW])
+def test_a_new_source_waits_for_those_that_have_begun_or_came_earlier(cell, line):
+    cell.write({"slots/0": "", "k.c": "#error too early", f"../line-{line}-for-slots": ""})
+    # Another call is first in that line for a second, and the slot is free all the while.
+    other = f"exec 8< ../line-{line}-for-slots; flock 8; (sleep 1; : > k.c) & exec 8<&-"
+    cell.run(f"{other}; cc -c k.c", ROCWHEEL_SLOTS=str(cell.src / "slots"))
     assert len(cell.steps) == 1
 
 
