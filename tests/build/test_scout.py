@@ -44,7 +44,7 @@ def test_a_scout_compiles_ahead_and_changes_no_byte(tmp_path, sealed, monkeypatc
 
 # The scout reports what it finds in its venv, and then tries to change that.
 LOOKS_AT_THE_VENV = """\
-import os, pathlib, sys, time
+import os, pathlib, setuptools, sys, time
 mark, report = pathlib.Path(sys.prefix, "mark"), pathlib.Path(os.environ["ROCWHEEL_NOTES"], "report")
 if "ROCWHEEL_SCOUT" in os.environ and "bdist_wheel" in sys.argv:
     found = mark.exists()
@@ -59,7 +59,9 @@ elif "bdist_wheel" in sys.argv:
     pathlib.Path("../compiling/compiler-a").touch()
     while not report.exists():
         time.sleep(0.1)
-    raise SystemExit(f"{report.read_text()}, and the mark is {mark.read_text()}")
+    newest = max(mark.parent.iterdir(), key=lambda path: path.lstat().st_mtime_ns)
+    raise SystemExit(f"{report.read_text()}, and the newest file is {newest.name}: {mark.read_text()}")
+setuptools.setup(name="idle", version="1", py_modules=[])
 """
 
 
@@ -67,10 +69,11 @@ elif "bdist_wheel" in sys.argv:
 @pytest.mark.parametrize(("before", "is_borrowed"), [([], True), (['touch "$VIRTUAL_ENV/own"'], False)])
 def test_a_scout_borrows_the_venv_and_cannot_change_it(tmp_path, sealed, monkeypatch, before, is_borrowed):
     monkeypatch.setenv("ROCWHEEL_JOBS", "2")
-    project = serial_project(tmp_path / "project", before=before, **{"timeout-minutes": 2})
-    project.write({"setup.py": LOOKS_AT_THE_VENV}).commit()
+    project = Project(tmp_path / "project")
+    project.write({"setup.py": LOOKS_AT_THE_VENV, "kernel.cu": "#include <cuda_runtime.h>\n"})
+    project.matrix(smoke=False, hipify=True, build={"before": before, "timeout-minutes": 2}).commit()
     done = project.build("--no-cache", engine=sealed, status=1)
-    assert f"found: {is_borrowed}, and the mark is real" in done.stderr
+    assert f"found: {is_borrowed}, and the newest file is mark: real" in done.stderr
 
 
 @pytest.mark.slow

@@ -34,7 +34,9 @@ class Hipifier:
             raise InputError(cause, "It starts at the project's folder.")
 
         def translate_texts(texts: list[str]) -> list[str]:
-            return _by_the_builds_torch(texts, venv) or self._pinned_translator(texts)
+            return _by_the_builds_torch(
+                texts, venv, copy.with_name("hipify.json")
+            ) or self._pinned_translator(texts)
 
         result = translate_sources(root, settings, translate_texts)
         report = [f"translated {name}" for name in result.changed]
@@ -75,12 +77,11 @@ def _keep_version(source: Source, copy: Path, shell: Shell) -> None:
             shell.status_of(command, shown="git update-index --assume-unchanged")
 
 
-def _by_the_builds_torch(texts: list[str], venv: Venv) -> list[str] | None:
+def _by_the_builds_torch(texts: list[str], venv: Venv, file: Path) -> list[str] | None:
     """Translate with the build's own torch, because torch's C++ names differ between its releases.
 
-    Returns None if the build has no torch.
+    Returns None if the build has no torch. The texts go there and back in `file`.
     """
-    file = venv.folder / "hipify.json"
     file.write_text(json.dumps(texts))
     status = venv.shell.status_of(
         [venv.python, venv.environment.tools.file(DRIVER.name), file], shown="hipify"
