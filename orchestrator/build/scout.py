@@ -56,7 +56,8 @@ def scouting(
         watch.has_ended.set()
     if compiled:
         _credit(compiled, real)
-    if scout.folder:
+    # A shard's wheel is made of placeholders anyway, and is thrown away.
+    if scout.folder and not sandbox.exchange.shard:
         for wheel in (real.folder / "out").glob("*.whl"):
             refuse_placeholders(wheel)
 

@@ -42,6 +42,32 @@ def test_a_scout_compiles_ahead_and_changes_no_byte(tmp_path, sealed, monkeypatc
     assert project.wheels[0].read_bytes() == plain
 
 
+WAITS_UNTIL_A_SCOUT_LIVES = """\
+import os, pathlib, sys, time
+sign = pathlib.Path(os.environ["ROCWHEEL_NOTES"], "the-scout-lives")
+if "ROCWHEEL_SCOUT" in os.environ:
+    sign.touch()
+elif "bdist_wheel" in sys.argv:
+    os.makedirs("../compiling", exist_ok=True)
+    pathlib.Path("../compiling/compiler-a").touch()
+    while not sign.exists():
+        time.sleep(0.1)
+    # Like a shard's libraries, this file of the wheel is a placeholder.
+    os.system("echo 'int a;' > a.c; echo 'int b;' > b.c; cc -c a.c; cc -c b.c")
+    pathlib.Path("idle.py").write_bytes(pathlib.Path("a.o").read_bytes() + pathlib.Path("b.o").read_bytes())
+import setuptools
+setuptools.setup(name="idle", version="1", py_modules=["idle"])
+"""
+
+
+@pytest.mark.slow
+def test_a_shard_may_have_placeholders_although_it_had_a_scout(tmp_path, sealed, monkeypatch):
+    monkeypatch.setenv("ROCWHEEL_JOBS", "2")
+    project = Project(tmp_path / "project").write({"setup.py": WAITS_UNTIL_A_SCOUT_LIVES, "idle.py": ""})
+    project.matrix(smoke=False, build={"timeout-minutes": 2}).commit()
+    assert "starts again" not in project.build("--no-cache", "--shard", "1/2", engine=sealed).stderr
+
+
 # The scout reports what it finds in its venv, and then tries to change that.
 LOOKS_AT_THE_VENV = """\
 import os, pathlib, setuptools, sys, time
