@@ -34,9 +34,8 @@ class Hipifier:
             raise InputError(cause, "It starts at the project's folder.")
 
         def translate_texts(texts: list[str]) -> list[str]:
-            return _by_the_builds_torch(
-                texts, venv, copy.with_name("hipify.json")
-            ) or self._pinned_translator(texts)
+            file = copy.with_name("hipify.json")
+            return _by_the_builds_torch(texts, venv, file) or self._pinned_translator(texts)
 
         result = translate_sources(root, settings, translate_texts)
         report = [f"translated {name}" for name in result.changed]

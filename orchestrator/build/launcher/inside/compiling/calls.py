@@ -7,7 +7,7 @@ from . import compilers, sharing
 from .command import DEPENDENCY_OPTIONS, Command, parse
 from .journal import Journal, Outcome, is_configure_check
 from .objects import compile_object, default_options
-from .processes import Output, read, run, scratch_file, show
+from .processes import Output, read, run, scratch_file, show, write
 from .slots import LENT_SLOT, Slot
 from .unit_id import chooses_unit_id, unit_id
 
@@ -83,8 +83,7 @@ def _as_the_project_wrote_it(command: Command) -> Command:
     The outer launcher then leaves the journal to this one.
     """
     if os.path.exists(lent_slot := os.environ.get(LENT_SLOT, "")):
-        with open(lent_slot, "w") as stream:
-            stream.write("taken over")
+        write(lent_slot, "taken over")
     return command.without_exactly(*os.environ.get(_ADDED_OPTIONS, "").splitlines())
 
 
@@ -171,8 +170,6 @@ def _within_the_limit(words: list[str]) -> list[str]:
     if sum(map(len, words)) < _LONGEST_COMMAND:
         return words
     path = scratch_file(".rsp")
-    with open(path, "wb") as stream:
-        for word in words[1:]:
-            escaped = word.replace("\\", "\\\\").replace('"', '\\"')
-            stream.write(os.fsencode(f'"{escaped}"\n'))
+    escaped = (word.replace("\\", "\\\\").replace('"', '\\"') for word in words[1:])
+    write(path, "".join(f'"{word}"\n' for word in escaped))
     return [words[0], f"@{path}"]

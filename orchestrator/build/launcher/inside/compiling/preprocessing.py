@@ -120,6 +120,7 @@ def _with_mapped_markers(text: bytes) -> bytes:
     """Return the text with its files named as an object names them."""
     if not machine_folders() and not any(os.fsencode(folder) in text for folder in cell_folders()):
         return text
+    # torch's headers give over 30,000 markers, which name each file many times.
     mapped = cache(as_mapped)
     return _MARKER.sub(lambda marker: marker[1] + mapped(marker[2]), text)
 
